@@ -1,0 +1,215 @@
+//! Reads 64-bit little-endian ELF files: cubins and host objects.
+
+use object::elf::{self, FileHeader64, Rel64, Rela64, SectionHeader64, Sym64};
+use object::read::elf::FileHeader as _;
+use object::{LittleEndian as LE, Pod, pod};
+
+use super::{
+    ABI_VERSION, Binding, FileType, Home, Relocation, SectionHeader, SectionType, Symbol, SymbolFlags,
+    SymbolType,
+};
+use crate::reloc::RelocationType;
+use crate::{Error, Result, bytes_at, c_string, malformed};
+
+/// An ELF file whose section table has been found.
+pub struct File<'a> {
+    data: &'a [u8],
+    header: &'a FileHeader64<LE>,
+    sections: &'a [SectionHeader64<LE>],
+    section_names: &'a [u8],
+}
+
+impl<'a> File<'a> {
+    /// Whether `data` starts like an ELF file of a word size or byte order that CUDA does not use.
+    pub fn is_foreign(data: &[u8]) -> bool {
+        matches!(data.get(4..6), Some([1, 1 | 2] | [2, 2]))
+    }
+
+    /// Checks the file header and the section table.
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        if data.len() < size_of::<FileHeader64<LE>>() {
+            malformed!("it is truncated: {} bytes are too few for an ELF header", data.len());
+        }
+        let header = FileHeader64::<LE>::parse(data)
+            .ok()
+            .filter(|header| header.endian().is_ok())
+            .ok_or_else(|| Error("it is not a 64-bit little-endian ELF file".into()))?;
+        let sections = header.section_headers(LE, data).map_err(|_| {
+            let (start, size) = (header.e_shoff(LE), data.len());
+            Error(format!(
+                "it is truncated or damaged: the section table at byte {start} does not fit in {size} bytes"
+            ))
+        })?;
+        let mut file = Self { data, header, sections, section_names: &[] };
+        if !sections.is_empty() {
+            let names = header.shstrndx(LE, data).ok().and_then(|index| file.section(index).ok());
+            let Some(names) = names.filter(|names| names.kind == SectionType::STRTAB) else {
+                malformed!("its header names no table of section names");
+            };
+            file.section_names = file.contents(&names)?;
+        }
+        Ok(file)
+    }
+
+    /// Whether this is a cubin, and not a host file.
+    pub fn is_cuda(&self) -> bool {
+        self.header.e_machine(LE) == elf::EM_CUDA
+    }
+
+    /// Relocatable, linked or shared.
+    pub fn file_type(&self) -> FileType {
+        FileType(self.header.e_type(LE).0)
+    }
+
+    /// The version of NVIDIA's ELF conventions.
+    pub fn abi_version(&self) -> u8 {
+        self.header.e_ident.abi_version
+    }
+
+    /// The number of the architecture that a cubin's code is for.
+    pub fn arch_number(&self) -> u32 {
+        let shift = if self.abi_version() < ABI_VERSION { 0 } else { 8 };
+        self.header.e_flags(LE).0 >> shift & 0xff
+    }
+
+    /// All section headers, the null one included.
+    pub fn sections(&self) -> impl ExactSizeIterator<Item = SectionHeader> + use<'a> {
+        self.sections.iter().map(section_header)
+    }
+
+    /// The section header with this index.
+    pub fn section(&self, index: u32) -> Result<SectionHeader> {
+        match self.sections.get(index as usize) {
+            Some(raw) => Ok(section_header(raw)),
+            None => malformed!("it refers to section {index}, but has only {}", self.sections.len()),
+        }
+    }
+
+    /// A section's name.
+    pub fn name(&self, section: &SectionHeader) -> Result<&'a [u8]> {
+        c_string(self.section_names, section.name as usize)
+            .ok_or_else(|| Error("a section's name lies outside the table of names".into()))
+    }
+
+    /// Whether a section's name is `prefix` and then `length` more bytes. Unlike [`File::name`],
+    /// this takes no longer for a long name.
+    pub fn name_has_shape(&self, section: &SectionHeader, prefix: &str, length: usize) -> bool {
+        let name = self.section_names.get(section.name as usize..).unwrap_or_default();
+        name.starts_with(prefix.as_bytes()) && name.get(prefix.len() + length) == Some(&0)
+    }
+
+    /// A section's name for use in a message.
+    pub fn describe(&self, section: &SectionHeader) -> String {
+        format!("section '{}'", String::from_utf8_lossy(self.name(section).unwrap_or(b"?")))
+    }
+
+    /// A section's bytes; none if it is zero-filled.
+    pub fn contents(&self, section: &SectionHeader) -> Result<&'a [u8]> {
+        if section.kind.is_zero_filled() {
+            return Ok(&[]);
+        }
+        let rest = self.data.get(section.offset as usize..);
+        match rest.and_then(|rest| rest.get(..section.size as usize)) {
+            Some(contents) => Ok(contents),
+            None => {
+                malformed!("it is truncated or damaged: {} lies outside the file", self.describe(section))
+            }
+        }
+    }
+
+    fn table<T: Pod>(&self, section: &SectionHeader) -> Result<&'a [T]> {
+        pod::slice_from_all_bytes(self.contents(section)?)
+            .map_err(|()| Error(format!("{} ends in the middle of an entry", self.describe(section))))
+    }
+
+    /// The symbol table in section `index`.
+    pub fn symbols(&self, index: u32) -> Result<Symbols<'a>> {
+        let table = self.section(index)?;
+        let extension =
+            self.sections().find(|other| other.kind == SectionType::SYMTAB_SHNDX && other.link == index);
+        Ok(Symbols {
+            entries: self.table(&table)?,
+            strings: self.contents(&self.section(table.link)?)?,
+            section_indices: extension.map_or(Ok(&[][..]), |extension| self.contents(&extension))?,
+        })
+    }
+
+    /// The entries of a REL or RELA section.
+    pub fn relocations(&self, section: &SectionHeader) -> Result<impl Iterator<Item = Relocation> + use<'a>> {
+        let (rel, rela): (&[Rel64<LE>], &[Rela64<LE>]) = match section.kind {
+            SectionType::REL => (self.table(section)?, &[]),
+            _ => (&[], self.table(section)?),
+        };
+        let entry = |offset: u64, info: u64, addend| Relocation {
+            offset,
+            kind: RelocationType(info as u32),
+            symbol: (info >> 32) as u32,
+            addend,
+        };
+        let rel = rel.iter().map(move |raw| entry(raw.r_offset.get(LE), raw.r_info.get(LE), None));
+        let rela = rela
+            .iter()
+            .map(move |raw| entry(raw.r_offset.get(LE), raw.r_info.get(LE), Some(raw.r_addend.get(LE))));
+        Ok(rel.chain(rela))
+    }
+}
+
+fn section_header(raw: &SectionHeader64<LE>) -> SectionHeader {
+    SectionHeader {
+        name: raw.sh_name.get(LE),
+        kind: SectionType(raw.sh_type.get(LE).0),
+        flags: raw.sh_flags.get(LE).0,
+        offset: raw.sh_offset.get(LE),
+        size: raw.sh_size.get(LE),
+        link: raw.sh_link.get(LE),
+        info: raw.sh_info.get(LE),
+        align: raw.sh_addralign.get(LE),
+        entry_size: raw.sh_entsize.get(LE),
+    }
+}
+
+/// A symbol table with its strings.
+pub struct Symbols<'a> {
+    entries: &'a [Sym64<LE>],
+    strings: &'a [u8],
+    section_indices: &'a [u8],
+}
+
+impl<'a> Symbols<'a> {
+    /// The number of symbols, the null one included.
+    pub fn count(&self) -> u32 {
+        self.entries.len() as u32
+    }
+
+    /// The symbol with this index.
+    pub fn get(&self, index: u32) -> Result<Symbol> {
+        let Some(raw) = self.entries.get(index as usize) else {
+            malformed!("it refers to symbol {index}, but has only {}", self.count());
+        };
+        let home = match raw.st_shndx.get(LE) {
+            elf::SHN_UNDEF => Home::Undefined,
+            elf::SHN_COMMON => Home::Common,
+            elf::SHN_XINDEX => match bytes_at(self.section_indices, 4 * index as usize) {
+                Some(section) => Home::Section(u32::from_le_bytes(section)),
+                None => malformed!("symbol {index} has no entry in the table of extended section indices"),
+            },
+            section if section.0 < elf::SHN_LORESERVE => Home::Section(section.0.into()),
+            section => malformed!("symbol {index} has the unknown section index {:#x}", section.0),
+        };
+        Ok(Symbol {
+            name: raw.st_name.get(LE),
+            kind: SymbolType(raw.st_info.0 & 0xf),
+            binding: Binding(raw.st_info.0 >> 4),
+            flags: SymbolFlags(raw.st_other.0),
+            home,
+            value: raw.st_value.get(LE),
+            size: raw.st_size.get(LE),
+        })
+    }
+
+    /// A symbol's name or a prototype, by its offset.
+    pub fn string(&self, offset: u32) -> Result<&'a [u8]> {
+        c_string(self.strings, offset as usize)
+            .ok_or_else(|| Error("a name lies outside the string table".into()))
+    }
+}

@@ -1,0 +1,76 @@
+//! The file formats of CUDA device code: cubins and their tables, fatbins, and the sections that
+//! nvcc adds to host objects.
+//!
+//! This crate names every format number and holds no link policy. It is internal to warpld, and its
+//! API may change in any release.
+
+pub mod arch;
+pub mod callgraph;
+pub mod compat;
+pub mod elf;
+pub mod fatbin;
+pub mod host;
+pub mod info;
+pub mod note;
+pub mod reloc;
+
+pub use arch::Arch;
+
+/// What is wrong with a file, as a phrase that reads well after its name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// The result of reading a format.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Returns an [`Error`] with a formatted cause.
+#[macro_export]
+macro_rules! malformed {
+    ($($cause:tt)*) => {
+        return Err($crate::Error(format!($($cause)*)).into())
+    };
+}
+
+/// The `N` bytes at `at`, if the data is long enough.
+fn bytes_at<const N: usize>(data: &[u8], at: usize) -> Option<[u8; N]> {
+    data.get(at..)?.first_chunk().copied()
+}
+
+/// The NUL-terminated string that starts at `at`.
+fn c_string(table: &[u8], at: usize) -> Option<&[u8]> {
+    let rest = table.get(at..)?;
+    Some(&rest[..memchr::memchr(0, rest)?])
+}
+
+/// Declares a format number as a newtype with named values.
+macro_rules! named_numbers {
+    ($(#[$doc:meta])* $type:ident($repr:ty) { $($(#[$value_doc:meta])* $name:ident = $value:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Default)]
+        pub struct $type(pub $repr);
+
+        #[allow(missing_docs)]
+        impl $type {
+            $($(#[$value_doc])* pub const $name: Self = Self($value);)*
+
+            /// The value's name, if it has one.
+            pub fn name(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$name => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                match self.name() {
+                    Some(name) => out.write_str(name),
+                    None => write!(out, "{:#x}", self.0),
+                }
+            }
+        }
+    };
+}
+use named_numbers;

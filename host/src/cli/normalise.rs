@@ -1,0 +1,141 @@
+//! Rewrites nvlink's option syntax as `--long=value`, which clap reads without ambiguity.
+//!
+//! nvlink takes one dash or two before any name, so clap would read `-lto` as `-l to`.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgAction, Command, CommandFactory};
+
+use super::arguments::{Arguments, UNSUPPORTED};
+use super::options_file;
+use crate::diagnostics::{Diagnostic, catalogue, text};
+
+/// Far more than real builds use, and a stop for a file that includes itself.
+const MAX_OPTIONS_FILE_DEPTH: usize = 15;
+/// The options whose value may follow their letter directly.
+const ATTACHED: &[u8] = b"lLm";
+
+/// A command line with its options files expanded.
+#[derive(Default)]
+pub struct CommandLine {
+    pub options: Vec<OsString>,
+    /// Kept from clap, since there can be very many.
+    pub inputs: Vec<PathBuf>,
+    pub warnings: Vec<Diagnostic>,
+    /// The value that each single-valued option was last given.
+    values: HashMap<String, OsString>,
+}
+
+pub fn normalise(words: impl Iterator<Item = OsString>) -> Result<CommandLine, Diagnostic> {
+    let mut command = Arguments::command();
+    command.build();
+    let mut line = CommandLine::default();
+    line.read(&command, &mut words.into_iter(), 0)?;
+    Ok(line)
+}
+
+fn find<'c>(command: &'c Command, name: &[u8]) -> Option<&'c Arg> {
+    command.get_arguments().find(|option| {
+        let mut longs = option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten());
+        longs.any(|long| long.as_bytes() == name)
+            || option.get_short().is_some_and(|short| name == [short as u8])
+    })
+}
+
+/// The option that `word` names, and the value in the same word.
+fn recognise<'c, 'w>(
+    command: &'c Command,
+    word: &'w [u8],
+) -> Result<(&'c Arg, Option<&'w [u8]>), Diagnostic> {
+    let (bare, has_two_dashes) = word.strip_prefix(b"--").map_or((&word[1..], false), |bare| (bare, true));
+    let (name, value) = match memchr::memchr(b'=', bare) {
+        Some(at) => (&bare[..at], Some(&bare[at + 1..])),
+        None => (bare, None),
+    };
+    if let Some(option) = find(command, name) {
+        return Ok((option, value));
+    }
+    if let Some((long, _)) =
+        UNSUPPORTED.iter().find(|(long, short)| name == long.as_bytes() || name == short.as_bytes())
+    {
+        return Err(catalogue::UNSUPPORTED.with(format!("Option '--{long}' is not supported")));
+    }
+    let letter = bare.get(..1).filter(|letter| !has_two_dashes && ATTACHED.contains(&letter[0]));
+    match letter.and_then(|letter| find(command, letter)) {
+        Some(option) => Ok((option, Some(&bare[1..]))),
+        None => Err(catalogue::BAD_OPTION.with(format!(
+            "Unknown option '{}{}'",
+            if has_two_dashes { "-" } else { "" },
+            text(bare)
+        ))),
+    }
+}
+
+impl CommandLine {
+    fn read(
+        &mut self,
+        command: &Command,
+        words: &mut dyn Iterator<Item = OsString>,
+        depth: usize,
+    ) -> Result<(), Diagnostic> {
+        while let Some(word) = words.next() {
+            let (option, attached) = match word.as_bytes() {
+                [b'@', path @ ..] if !Path::new(&word).exists() => {
+                    self.include(command, path, depth)?;
+                    continue;
+                }
+                bytes @ [b'-', _, ..] => recognise(command, bytes)?,
+                _ => {
+                    self.inputs.push(word.into());
+                    continue;
+                }
+            };
+            let long = option.get_long().unwrap_or_default();
+            let mut canonical = OsString::from(format!("--{long}"));
+            if option.get_action().takes_values() {
+                let value =
+                    attached.map(|value| OsStr::from_bytes(value).to_owned()).or_else(|| words.next());
+                let value = value.ok_or_else(|| {
+                    catalogue::BAD_OPTION.with(format!("argument expected after '{}'", word.display()))
+                })?;
+                if long == "options-file" {
+                    value
+                        .as_bytes()
+                        .split(|&byte| byte == b',')
+                        .try_for_each(|path| self.include(command, path, depth))?;
+                    continue;
+                }
+                canonical.extend([OsStr::new("="), &value]);
+                if matches!(option.get_action(), ArgAction::Set) {
+                    self.set(long, value);
+                }
+            } else if attached.is_some() {
+                return Err(catalogue::BAD_OPTION.with(format!("no argument expected after '--{long}'")));
+            }
+            self.options.push(canonical);
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, option: &str, value: OsString) {
+        if self.values.insert(option.to_owned(), value.clone()).is_some_and(|earlier| earlier != value) {
+            let text = format!(
+                "incompatible redefinition for option '{option}', the last value of this option was used"
+            );
+            self.warnings.push(catalogue::OPTION_REDEFINED.with(text));
+        }
+    }
+
+    fn include(&mut self, command: &Command, path: &[u8], depth: usize) -> Result<(), Diagnostic> {
+        let path = Path::new(OsStr::from_bytes(path));
+        if depth == MAX_OPTIONS_FILE_DEPTH {
+            let problem = catalogue::BAD_OPTION
+                .with(format!("Options files are nested more than {depth} deep at '{}'", path.display()));
+            return Err(problem.note("a file may be including itself"));
+        }
+        self.read(command, &mut options_file::read(path)?.into_iter(), depth + 1)
+    }
+}

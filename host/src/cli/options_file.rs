@@ -1,0 +1,53 @@
+//! Files of arguments: words separated by white space, with quotes and backslashes to keep it.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+
+use crate::diagnostics::{Diagnostic, catalogue, cause};
+
+pub fn read(path: &Path) -> Result<Vec<OsString>, Diagnostic> {
+    let problem = |verb: &str| {
+        catalogue::BAD_OPTION.with(format!("Could not {verb} options file '{}'", path.display()))
+    };
+    let bytes = std::fs::read(path).map_err(|error| problem("open").note(cause(&error)))?;
+    split(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        .map_err(|cause| problem("read").note(cause))
+}
+
+fn split(text: &[u8]) -> Result<Vec<OsString>, &'static str> {
+    if text.contains(&0) {
+        return Err("it is not plain text; if it is UTF-16, save it as UTF-8");
+    }
+    let mut words = Vec::new();
+    let mut word: Option<Vec<u8>> = None;
+    let mut is_quoted = false;
+    let mut bytes = text.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => word.get_or_insert_default().extend(bytes.next()),
+            b'"' => {
+                is_quoted = !is_quoted;
+                word.get_or_insert_default();
+            }
+            _ if byte.is_ascii_whitespace() && !is_quoted => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    if is_quoted {
+        return Err("a double quote is never closed");
+    }
+    Ok(words.into_iter().chain(word).map(OsString::from_vec).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_and_backslashes_keep_spaces() {
+        let words = split(b" -o \"a b\".cubin\r\nc\\ d.o it's.o\n").unwrap();
+        assert_eq!(words, ["-o", "a b.cubin", "c d.o", "it's.o"]);
+        assert!(split(b"\"open").is_err());
+    }
+}

@@ -1,0 +1,46 @@
+//! Every kind of message that warpld can give.
+
+use super::{Descriptor, Severity};
+
+macro_rules! catalogue {
+    ($($name:ident = $severity:ident $code:literal;)*) => {
+        $(pub static $name: Descriptor = Descriptor { code: $code, severity: Severity::$severity };)*
+    };
+}
+
+catalogue! {
+    // The command line
+    BAD_OPTION = Fatal "bad-option";
+    OPTION_REDEFINED = Warning "option-redefined";
+    UNSUPPORTED = Fatal "unsupported";
+    NO_TOOLKIT = Fatal "no-toolkit";
+    OVERLAY_FAILED = Fatal "overlay-failed";
+
+    // Inputs
+    UNREADABLE_INPUT = Fatal "unreadable-input";
+    BAD_INPUT = Fatal "bad-input";
+    WRONG_ARCH = Fatal "wrong-arch";
+    NEWER_INPUT = Fatal "newer-input";
+    NO_CODE_FOR_ARCH = Warning "no-code-for-arch";
+    COMPILER_MESSAGE = Warning "compiler-message";
+    COMPILER_FAILED = Fatal "compiler-failed";
+
+    // Symbols
+    MULTIPLE_DEFINITION = Error "multiple-definition";
+    DECLARATION_MISMATCH = Error "declaration-mismatch";
+    MERGE_FAILED = Fatal "merge-failed";
+    UNDEFINED_REFERENCE = Error "undefined-reference";
+    ADDRESS_NEVER_CALLED = Warning "address-never-called";
+
+    // Resources
+    TOO_MANY_REGISTERS = Error "too-many-registers";
+    TOO_MANY_EXTERNS = Error "too-many-externs";
+    UNKNOWN_STACK_SIZE = Warning "unknown-stack-size";
+    TOO_MUCH_SHARED = Error "too-much-shared";
+    TOO_MUCH_CONSTANT = Error "too-much-constant";
+    BAD_RELOCATION = Error "bad-relocation";
+    RESOURCE_USAGE = Info "resource-usage";
+
+    // Outputs
+    UNWRITABLE_OUTPUT = Fatal "unwritable-output";
+}

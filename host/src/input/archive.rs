@@ -1,0 +1,40 @@
+//! Static libraries. Every member is linked, so the archive's index is never read.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use object::archive::{MAGIC, THIN_MAGIC};
+use object::read::archive::ArchiveFile;
+
+use super::Storage;
+use super::unit::Source;
+use crate::diagnostics::Diagnostic;
+
+/// The members of `source`, or `None` if it is not an archive.
+pub fn members<'a>(storage: &'a Storage, source: &Source<'a>) -> Result<Option<Vec<Source<'a>>>, Diagnostic> {
+    let data = source.bytes.data;
+    if !data.starts_with(&MAGIC) && !data.starts_with(&THIN_MAGIC) {
+        return Ok(None);
+    }
+    let damaged = |error: object::Error| source.bad(format!("the archive is truncated or damaged ({error})"));
+    let archive = ArchiveFile::parse(data).map_err(damaged)?;
+    let mut members = Vec::new();
+    for member in archive.members() {
+        let member = member.map_err(damaged)?;
+        let file = Path::new(OsStr::from_bytes(member.name()));
+        let name = format!("{}:{}", source.name, file.display());
+        members.push(if member.is_thin() {
+            Source::open(storage, &source.path.with_file_name(file), name)?
+        } else {
+            let bytes = source.bytes.part(member.data(data).map_err(damaged)?);
+            Source { name, path: source.path.join(file), bytes }
+        });
+    }
+    // A file that is cut between two members still parses, but its index points past the end.
+    if let Some(symbol) = archive.symbols().map_err(damaged)?.and_then(Iterator::last) {
+        archive.member(symbol.map_err(damaged)?.offset()).map_err(damaged)?;
+    }
+    source.bytes.release();
+    Ok(Some(members))
+}

@@ -1,0 +1,31 @@
+//! Chooses which of a fatbin's entries to link.
+
+use cubin::Arch;
+use cubin::fatbin::{Entry, Kind};
+
+/// The entry with the highest architecture that fits. At equal numbers machine code beats PTX, and
+/// a suffixed architecture beats the plain one.
+pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e Entry<'a>> {
+    let fits = |entry: &&Entry<'_>| match entry.kind {
+        Kind::CUBIN => entry.arch.code_fits(target),
+        Kind::PTX => entry.arch.ptx_fits(target),
+        _ => false,
+    };
+    // Reversed, so that the first of equals wins.
+    entries
+        .iter()
+        .rev()
+        .filter(fits)
+        .max_by_key(|entry| (entry.arch.number, entry.kind == Kind::CUBIN, entry.arch.variant))
+}
+
+/// What the entries were built for, as nvcc's options name it.
+pub fn describe(entries: &[Entry<'_>]) -> String {
+    let names = entries.iter().map(|entry| match entry.kind {
+        Kind::CUBIN => entry.arch.to_string(),
+        Kind::PTX => entry.arch.to_string().replace("sm_", "compute_"),
+        Kind::LTO_IR => entry.arch.to_string().replace("sm_", "lto_"),
+        other => format!("an entry of the unknown kind {other}"),
+    });
+    names.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,241 @@
+//! Recognises one file or archive member by its contents, and reads the device code in it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bumpalo_herd::Member;
+use cubin::elf::{self, FileType};
+use cubin::fatbin::{self, Entry, Kind};
+use cubin::host::DeviceParts;
+use cubin::note::CudaNote;
+
+use super::ptx::{self, Ptx};
+use super::{Bytes, Storage, module, pick};
+use crate::diagnostics::{Diagnostic, catalogue, cause, text};
+use crate::link::{Link, TOOLKIT_VERSION};
+use crate::model::Program;
+
+/// A file or an archive member.
+pub struct Source<'a> {
+    /// As messages name it.
+    pub name: String,
+    pub path: PathBuf,
+    pub bytes: Bytes<'a>,
+}
+
+impl<'a> Source<'a> {
+    pub fn open(storage: &'a Storage, path: &Path, name: String) -> Result<Self, Diagnostic> {
+        match storage.open(path) {
+            Ok(bytes) => Ok(Self { name, path: path.to_owned(), bytes }),
+            Err(error) => Err(catalogue::UNREADABLE_INPUT
+                .with(format!("Could not open input file '{name}'"))
+                .note(cause(&error))),
+        }
+    }
+
+    pub fn bad(&self, cause: impl std::fmt::Display) -> Diagnostic {
+        catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {cause}", self.name))
+    }
+
+    fn has_extension(&self, extension: &str) -> bool {
+        self.path.extension().is_some_and(|own| own == extension)
+    }
+
+    /// The module id of device code that has no host object: its path, as a C identifier.
+    fn path_id(&self) -> String {
+        let path = std::env::current_dir().unwrap_or_default().join(&self.path);
+        path.as_os_str()
+            .as_bytes()
+            .iter()
+            .map(|&byte| if byte.is_ascii_alphanumeric() { byte as char } else { '_' })
+            .collect()
+    }
+}
+
+/// What one source adds to the link.
+#[derive(Default)]
+pub struct Unit<'a> {
+    pub modules: Vec<Program<'a>>,
+    pub module_ids: Vec<String>,
+    pub used_kernels: Vec<Vec<u8>>,
+    /// Whether it is, or belongs to, host code that does not list the kernels it uses.
+    pub may_use_any_kernel: bool,
+    pub skipped: Option<String>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Unit<'_> {
+    pub fn failed(problem: Diagnostic) -> Self {
+        Self { diagnostics: vec![problem], ..Self::default() }
+    }
+}
+
+/// One thread's means of reading sources.
+pub struct Reader<'l, 'a> {
+    link: &'l Link<'a>,
+    arena: Member<'a>,
+}
+
+type Step = Result<(), Diagnostic>;
+
+impl<'l, 'a> Reader<'l, 'a> {
+    pub fn new(link: &'l Link<'a>) -> Self {
+        Self { link, arena: link.storage.arena() }
+    }
+
+    pub fn read(&self, source: &Source<'a>) -> Unit<'a> {
+        let mut unit = Unit::default();
+        if let Err(problem) = self.recognise(source, &mut unit) {
+            unit.diagnostics.push(problem);
+        }
+        source.bytes.release();
+        unit
+    }
+
+    fn recognise(&self, source: &Source<'a>, unit: &mut Unit<'a>) -> Step {
+        let data = source.bytes.data;
+        let cut_short =
+            |magic: &[u8]| !data.is_empty() && data.len() < magic.len() && magic.starts_with(data);
+        if data.starts_with(elf::MAGIC) && !elf::File::is_foreign(data) {
+            let file = elf::File::parse(data).map_err(|error| source.bad(error))?;
+            if !file.is_cuda() {
+                return self.host_file(source, &file, unit);
+            }
+            self.cubin(source, source.bytes, unit)?;
+        } else if data.starts_with(fatbin::MAGIC) {
+            self.fatbins(source, data, unit)?;
+        } else if source.has_extension("ptx") {
+            let ptx = Ptx { file: &source.name, text: data, options: &[], arch: self.link.options.arch };
+            self.ptx(source, &ptx, unit)?;
+        } else if [elf::MAGIC, fatbin::MAGIC, &object::archive::MAGIC].into_iter().any(cut_short) {
+            return Err(source.bad(format!("it is truncated to {} bytes", data.len())));
+        } else if let Some(format) =
+            ["cubin", "fatbin"].into_iter().find(|format| source.has_extension(format))
+        {
+            return Err(source.bad(if data.is_empty() {
+                "it is empty".into()
+            } else {
+                format!("it is not a {format}")
+            }));
+        } else {
+            unit.skipped = Some(format!(
+                "'{}' was skipped: it is not a CUDA object, archive, cubin or fatbin",
+                source.name
+            ));
+            return Ok(());
+        }
+        unit.may_use_any_kernel = true;
+        unit.module_ids.push(source.path_id());
+        Ok(())
+    }
+
+    fn host_file(&self, source: &Source<'a>, file: &elf::File<'a>, unit: &mut Unit<'a>) -> Step {
+        let name = &source.name;
+        if source.has_extension("cubin") {
+            return Err(source.bad("it is a host ELF file, not a cubin"));
+        }
+        if file.file_type() != FileType::RELOCATABLE {
+            unit.skipped =
+                Some(format!("'{name}' was skipped: device code in a shared library cannot be linked"));
+            return Ok(());
+        }
+        let parts = DeviceParts::read(file).map_err(|error| source.bad(error))?;
+        unit.may_use_any_kernel = parts.used_kernels.is_none();
+        unit.used_kernels = parts.used_kernels.into_iter().flatten().map(<[u8]>::to_vec).collect();
+        if parts.fatbins.is_empty() {
+            unit.skipped = parts
+                .has_whole_program_code
+                .then(|| format!("'{name}' was skipped: it was built without -rdc=true"));
+            return Ok(());
+        }
+        for id in parts.module_ids {
+            // Ids are pasted into C source.
+            if !id.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+                return Err(source.bad(format!("its module id '{}' is not an identifier", text(id))));
+            }
+            unit.module_ids.push(text(id).into_owned());
+        }
+        parts.fatbins.into_iter().try_for_each(|section| self.fatbins(source, section, unit))
+    }
+
+    fn fatbins(&self, source: &Source<'a>, data: &'a [u8], unit: &mut Unit<'a>) -> Step {
+        let target = self.link.options.arch;
+        for entries in fatbin::parse_all(data).map_err(|error| source.bad(error))? {
+            let Some(entry) = pick::best_entry(&entries, target) else {
+                self.no_entry_fits(source, &entries, unit)?;
+                continue;
+            };
+            let contents = entry.contents().map_err(|error| source.bad(error))?;
+            if entry.kind == Kind::PTX {
+                // PTX for an `a` target compiles only for that target, even if -arch leaves the suffix out.
+                let arch = if entry.arch.number == target.number { entry.arch.max(target) } else { target };
+                self.ptx(
+                    source,
+                    &Ptx { file: &source.name, text: &contents, options: entry.options, arch },
+                    unit,
+                )?;
+            } else {
+                self.cubin(source, self.link.storage.keep_part(source.bytes, contents), unit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn no_entry_fits(&self, source: &Source<'a>, entries: &[Entry<'a>], unit: &mut Unit<'a>) -> Step {
+        let (name, target) = (&source.name, self.link.options.arch);
+        let holds = pick::describe(entries);
+        if entries.iter().any(|entry| entry.kind == Kind::LTO_IR && entry.arch.ptx_fits(target)) {
+            let problem = catalogue::UNSUPPORTED.with("LTO objects found, use -dlto");
+            return Err(problem
+                .note(format!("'{name}' holds {holds}, and warpld does not do link-time optimisation")));
+        }
+        let warning = catalogue::NO_CODE_FOR_ARCH.with(format!("SM Arch ('{target}') not found in '{name}'"));
+        unit.diagnostics
+            .push(warning.note(format!("it holds {}", if entries.is_empty() { "no code" } else { &holds })));
+        unit.skipped = Some(format!("'{name}' was skipped: it has no code for {target}"));
+        Ok(())
+    }
+
+    fn ptx(&self, source: &Source<'a>, ptx: &Ptx<'_>, unit: &mut Unit<'a>) -> Step {
+        let image = ptx::compile(ptx, self.link.options, &mut unit.diagnostics)?;
+        self.cubin(source, self.link.storage.keep(image), unit)
+    }
+
+    fn cubin(&self, source: &Source<'a>, image: Bytes<'a>, unit: &mut Unit<'a>) -> Step {
+        let (name, target) = (&source.name, self.link.options.arch);
+        let file = elf::File::parse(image.data).map_err(|error| source.bad(error))?;
+        if !file.is_cuda() {
+            return Err(source.bad("its fatbin holds an ELF file that is not a cubin"));
+        }
+        if file.file_type() != FileType::RELOCATABLE {
+            let problem = catalogue::BAD_INPUT.with(format!("Input file '{name}' is already linked"));
+            return Err(problem.note("only relocatable device code can be linked: compile it with -rdc=true"));
+        }
+        let arch = cubin::Arch::plain(file.arch_number());
+        if !arch.code_fits(target) {
+            let problem = catalogue::WRONG_ARCH
+                .with(format!("Input file '{name}' arch does not match target '{target}'"));
+            return Err(problem.note(format!("it holds code for {arch}")));
+        }
+        if file.abi_version() != elf::ABI_VERSION {
+            let (found, known) = (file.abi_version(), elf::ABI_VERSION);
+            let problem = format!(
+                "Input file '{name}' ABI version '{found}' is incompatible with target ABI version '{known}'"
+            );
+            return Err(catalogue::UNSUPPORTED
+                .with(problem)
+                .note("warpld links code that CUDA 13.0 compiled"));
+        }
+        let module = module::read(&file, image, name, &self.link.names, &self.arena)
+            .map_err(|error| source.bad(error))?;
+        let CudaNote { toolkit, .. } = module.modules[0].note;
+        if toolkit > TOOLKIT_VERSION {
+            let problem = format!("Input file '{name}' newer than toolkit ({toolkit} vs {TOOLKIT_VERSION})");
+            return Err(catalogue::NEWER_INPUT
+                .with(problem)
+                .note("warpld links code that CUDA 13.0 compiled"));
+        }
+        unit.modules.push(module);
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! warpld is a CUDA device linker. It takes nvlink's command line and writes an equivalent cubin.
+//!
+//! `docs/architecture.md` describes how the parts fit together.
+
+mod cli;
+mod diagnostics;
+mod input;
+mod link;
+mod model;
+mod options;
+mod output;
+mod pipeline;
+mod toolkit;
+mod workers;
+
+pub use cli::run;

@@ -1,0 +1,120 @@
+//! The `prune` phase: finds the functions that stay, and reports the names that they need and
+//! nobody defines. Variables always stay.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::Link;
+use super::graph::CallGraph;
+use super::kernel_filter::KernelFilter;
+use crate::diagnostics::{Outcome, catalogue};
+use crate::model::{FunctionId, Provider, SymbolId, SymbolKind};
+use crate::options::KeptKernels;
+
+/// The code that stays in the program.
+#[derive(Default)]
+pub struct Live {
+    pub graph: CallGraph,
+    /// In output order.
+    pub functions: Vec<FunctionId>,
+    /// In symbol order. A [`KernelSet`](super::graph::KernelSet) holds places in this list.
+    pub kernels: Vec<FunctionId>,
+    /// Which undefined functions live code calls or has the address of.
+    pub needed: IndexVec<SymbolId, bool>,
+}
+
+impl Live {
+    pub fn contains(&self, function: FunctionId) -> bool {
+        self.graph.component(function).is_some()
+    }
+}
+
+pub fn run(link: &mut Link<'_>) -> Outcome {
+    let (program, resolution) = (&link.program, &link.resolution);
+    let graph = CallGraph::new(program, resolution, link.names.count(), &roots(link));
+    let is_live = |function: &FunctionId| graph.component(*function).is_some();
+
+    let mut functions: Vec<_> = resolution.functions.iter().copied().filter(is_live).collect();
+    // An alias can keep a weak copy alive whose own name went to another copy.
+    let lost = |&id: &FunctionId| resolution.of(program.functions[id].symbol) != program.functions[id].symbol;
+    functions.extend(program.functions.indices().filter(is_live).filter(lost));
+    let defined = resolution.symbols.iter().filter_map(|&symbol| {
+        program.function_of(symbol).filter(|&id| program.functions[id].symbol == symbol)
+    });
+    let kernels = defined.filter(is_live).filter(|&function| program.is_kernel(function)).collect();
+
+    let mut needed = index_vec![false; program.symbols.len()];
+    let called = functions
+        .iter()
+        .flat_map(|&function| &program.functions[function].calls)
+        .map(|&callee| resolution.of(callee));
+    let address_taken = resolution
+        .symbols
+        .iter()
+        .copied()
+        .filter(|&symbol| program.symbols[symbol].address_taken_as.is_some());
+    called.chain(address_taken).for_each(|symbol| needed[symbol] = !program.symbols[symbol].is_defined());
+
+    link.live = Live { graph, functions, kernels, needed };
+    warn_of_uncalled_addresses(link);
+    report_undefined(link)
+}
+
+/// The kernels that the host may launch, and every function whose address is taken.
+fn roots(link: &Link<'_>) -> Vec<FunctionId> {
+    let program = &link.program;
+    let from_options: Vec<_>;
+    let patterns = match &link.options.kept_kernels {
+        KeptKernels::All => None,
+        KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref(),
+        KeptKernels::Matching(parts) => {
+            from_options = parts.iter().map(|part| format!("*{part}*").into_bytes()).collect();
+            Some(&from_options[..])
+        }
+    };
+    let filter = patterns.map(KernelFilter::new);
+    let is_root = |&&id: &&SymbolId| {
+        let symbol = &program.symbols[id];
+        link.options.debug
+            || symbol.address_taken_as.is_some()
+            || symbol.flags.is_kernel() && filter.as_ref().is_none_or(|filter| filter.matches(symbol.name))
+    };
+    link.resolution.symbols.iter().filter(is_root).filter_map(|&symbol| program.function_of(symbol)).collect()
+}
+
+fn warn_of_uncalled_addresses(link: &Link<'_>) {
+    if !link.options.extra_warnings {
+        return;
+    }
+    for symbol in link.resolution.symbols.iter().map(|&id| &link.program.symbols[id]) {
+        let uncalled =
+            symbol.address_taken_as.is_some_and(|prototype| !link.live.graph.is_called_indirectly(prototype));
+        if uncalled && symbol.is_defined() && !symbol.flags.is_kernel() {
+            let text = format!("Function '{}' has address taken but no calls to it found", symbol.text());
+            link.diagnostics.emit(catalogue::ADDRESS_NEVER_CALLED.with(text));
+        }
+    }
+}
+
+fn report_undefined(link: &Link<'_>) -> Outcome {
+    let program = &link.program;
+    let is_missing = |&id: &SymbolId| {
+        let symbol = &program.symbols[id];
+        let is_used = symbol.kind == SymbolKind::Variable || link.live.needed[id];
+        !symbol.is_defined() && is_used && symbol.provider() == Provider::Nobody
+    };
+    let mut missing = link.resolution.symbols.iter().copied().filter(is_missing).peekable();
+    while let Some(symbol) = missing.next() {
+        let text = format!(
+            "Undefined reference to '{}' in '{}'",
+            program.symbols[symbol].text(),
+            program.file_of(symbol)
+        );
+        let problem = catalogue::UNDEFINED_REFERENCE.with(text);
+        if missing.peek().is_none() {
+            link.diagnostics.emit(problem.notes(link.inputs.skipped.iter().cloned()));
+            return link.diagnostics.stop_on_errors();
+        }
+        link.diagnostics.emit(problem);
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! The `resources` phase: what each kernel needs at launch, given everything that it can call.
+
+use cubin::info::{self, Attribute};
+use index_vec::IndexVec;
+
+use super::Link;
+use super::graph::ComponentId;
+use crate::diagnostics::{Outcome, catalogue};
+use crate::model::{FunctionId, SymbolId};
+
+/// Flags that a kernel has if any function that it reaches has them.
+const INHERITED_FLAGS: [Attribute; 5] = [
+    Attribute::CTAIDZ_USED,
+    Attribute::RESERVED_SMEM_USED,
+    Attribute::TCGEN05_1CTA_USED,
+    Attribute::TCGEN05_2CTA_USED,
+    Attribute::REG_RECONFIG,
+];
+
+const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
+
+#[derive(Default)]
+pub struct Resources {
+    /// In the order of [`Live::kernels`](super::prune::Live::kernels).
+    pub kernels: Vec<Needs>,
+    /// Whether any function records which sparse MMA forms it uses. Then all have to.
+    pub records_sparse_mma: bool,
+}
+
+/// What a function and all that it reaches need.
+#[derive(Clone, Default)]
+pub struct Needs {
+    pub registers: u32,
+    pub barriers: u32,
+    /// The largest sum of frames along a path of calls, or [`info::UNKNOWN_STACK`].
+    pub stack: u32,
+    /// The same for the hardware's call-return stack.
+    pub return_stack: u32,
+    /// The sum over the functions reached. Set for kernels only.
+    pub mbarriers: u16,
+    pub sparse_mma: u16,
+    /// One bit for each of [`INHERITED_FLAGS`].
+    flags: u8,
+    /// See [`externs`]. Sorted.
+    pub externs: Vec<SymbolId>,
+}
+
+impl Needs {
+    pub fn flags(&self) -> impl Iterator<Item = Attribute> {
+        INHERITED_FLAGS
+            .into_iter()
+            .enumerate()
+            .filter(|(bit, _)| self.flags >> bit & 1 != 0)
+            .map(|(_, flag)| flag)
+    }
+
+    /// Makes room for `other`, which runs at some other time.
+    fn cover(&mut self, other: &Self) {
+        self.registers = self.registers.max(other.registers);
+        self.barriers = self.barriers.max(other.barriers);
+        self.stack = self.stack.max(other.stack);
+        self.return_stack = self.return_stack.max(other.return_stack);
+        self.sparse_mma |= other.sparse_mma;
+        self.flags |= other.flags;
+        for symbol in &other.externs {
+            if let Err(place) = self.externs.binary_search(symbol) {
+                self.externs.insert(place, *symbol);
+            }
+        }
+    }
+}
+
+pub fn run(link: &mut Link<'_>) -> Outcome {
+    let graph = &link.live.graph;
+    let mut needs: IndexVec<ComponentId, Needs> = IndexVec::with_capacity(graph.components().len());
+    for component in graph.components() {
+        let (mut total, mut is_recursive) = (Needs::default(), false);
+        for callee in graph.callees_of(component) {
+            match needs.get(callee) {
+                Some(callee) => total.cover(callee),
+                None => is_recursive = true,
+            }
+        }
+        for function in graph.functions_in(component) {
+            let mut own = own_needs(link, function);
+            own.stack = own.stack.saturating_add(total.stack);
+            own.return_stack = own.return_stack.saturating_add(total.return_stack);
+            total.cover(&own);
+        }
+        if is_recursive {
+            (total.stack, total.return_stack) = (info::UNKNOWN_STACK, info::UNKNOWN_STACK);
+        }
+        needs.push(total);
+    }
+
+    let of_kernel = |&kernel: &FunctionId| {
+        graph.component(kernel).map(|component| needs[component].clone()).unwrap_or_default()
+    };
+    let mut kernels: Vec<_> = link.live.kernels.iter().map(of_kernel).collect();
+    add_mbarriers(link, &mut kernels);
+    for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
+        check(link, kernel, needs);
+    }
+    let records_sparse_mma = link
+        .live
+        .functions
+        .iter()
+        .any(|&function| number(link, function, Attribute::SPARSE_MMA_MASK).is_some());
+    link.resources = Resources { kernels, records_sparse_mma };
+    Ok(())
+}
+
+fn number(link: &Link<'_>, function: FunctionId, attribute: Attribute) -> Option<u32> {
+    Some(link.program.functions[function].records().get(attribute)?.number())
+}
+
+/// Those of a function's external names that still concern the driver after the link: its own
+/// functions, and kernels, which need descriptors to be launched from the device.
+pub fn externs(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SymbolId> {
+    let program = &link.program;
+    let module = &program.modules[program.function_symbol(function).module];
+    let records =
+        program.functions[function].records().filter(|record| record.attribute == Attribute::EXTERNS);
+    let named =
+        records.flat_map(|record| record.words()).map(|index| link.resolution.of(module.symbol(index)));
+    named.filter(|&id| !program.symbols[id].is_defined() || program.symbols[id].flags.is_kernel())
+}
+
+fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
+    let function = &link.program.functions[id];
+    let mut needs = Needs {
+        registers: function.registers,
+        stack: function.frame_size,
+        sparse_mma: info::UNKNOWN_SPARSE_MMA,
+        externs: externs(link, id).collect(),
+        ..Needs::default()
+    };
+    for record in function.records() {
+        match record.attribute {
+            Attribute::NUM_BARRIERS => needs.barriers = record.number(),
+            Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
+            Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
+            other => {
+                needs.flags |=
+                    INHERITED_FLAGS.iter().position(|&flag| flag == other).map_or(0, |bit| 1 << bit)
+            }
+        }
+    }
+    needs
+}
+
+/// Each function counts once however many paths lead to it, so this cannot be summed bottom-up.
+fn add_mbarriers(link: &Link<'_>, kernels: &mut [Needs]) {
+    let counted =
+        |&function: &FunctionId| Some((function, number(link, function, Attribute::NUM_MBARRIERS)? as u16));
+    let (users, counts): (Vec<_>, Vec<_>) = link.live.functions.iter().filter_map(counted).unzip();
+    for (set, count) in link.live.graph.kernels_reaching(&link.live.kernels, &users).iter().zip(counts) {
+        for place in set.iter() {
+            // Saturating at all ones also keeps an unknown count unknown.
+            let total = &mut kernels[place as usize].mbarriers;
+            *total = total.saturating_add(count);
+        }
+    }
+}
+
+fn check(link: &Link<'_>, kernel: FunctionId, needs: &Needs) {
+    let program = &link.program;
+    let name = || program.function_symbol(kernel).text();
+    if let Some(limit) =
+        number(link, kernel, Attribute::MAXREG_COUNT).filter(|&limit| needs.registers > limit)
+    {
+        for callee in link.live.graph.reach(kernel).into_iter().filter(|&callee| callee != kernel) {
+            let (callee, registers) =
+                (program.function_symbol(callee).text(), program.functions[callee].registers);
+            if registers > limit {
+                link.diagnostics.emit(catalogue::TOO_MANY_REGISTERS.with(format!(
+                    "entry function '{}' with max regcount of {limit} calls function '{callee}' with regcount of {registers}",
+                    name()
+                )));
+            }
+        }
+    }
+    if needs.externs.len() > MAX_EXTERNS {
+        let text = format!(
+            "Entry function '{}' can launch more than {MAX_EXTERNS} kernels, the most that a cubin records",
+            name()
+        );
+        link.diagnostics.emit(catalogue::TOO_MANY_EXTERNS.with(text));
+    }
+    if needs.stack == info::UNKNOWN_STACK {
+        let text = format!("Stack size for entry function '{}' cannot be statically determined", name());
+        link.diagnostics.emit(catalogue::UNKNOWN_STACK_SIZE.with(text));
+    }
+}

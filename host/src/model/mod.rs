@@ -1,0 +1,217 @@
+//! The program being linked: every input's sections, symbols and functions under dense ids.
+//!
+//! Only section contents point into the input files. All else is copied out as an input is read.
+
+mod names;
+mod symbol;
+
+use std::ops::Range;
+
+use cubin::elf::{Bank, Home, Relocation};
+use cubin::info::Records;
+use cubin::note::CudaNote;
+use index_vec::{IndexVec, define_index_type};
+
+pub use names::{NameId, Names};
+pub use symbol::{Provider, Symbol, SymbolKind};
+
+use crate::input::Bytes;
+
+define_index_type! { pub struct ModuleId = u32; }
+define_index_type! { pub struct SectionId = u32; }
+define_index_type! {
+    /// One entry of one module's symbol table. A name has as many ids as it has mentions.
+    pub struct SymbolId = u32;
+}
+define_index_type! { pub struct FunctionId = u32; }
+
+/// Modules in link order, and their parts in the same order.
+#[derive(Default)]
+pub struct Program<'a> {
+    pub modules: IndexVec<ModuleId, Module<'a>>,
+    pub sections: IndexVec<SectionId, Section<'a>>,
+    pub symbols: IndexVec<SymbolId, Symbol<'a>>,
+    pub functions: IndexVec<FunctionId, Function<'a>>,
+}
+
+/// One relocatable cubin.
+pub struct Module<'a> {
+    /// As messages name it: `a.o` or `libx.a:a.o`.
+    pub name: String,
+    pub image: Bytes<'a>,
+    pub symbols: Range<SymbolId>,
+    pub note: CudaNote,
+    pub tool_notes: &'a [u8],
+    /// `.nv.info`, where the module has one. Symbol indices in all records are the module's own.
+    pub attributes: Option<Records<'a>>,
+    pub compat: Records<'a>,
+}
+
+impl Module<'_> {
+    /// The symbol that an attribute record names by `index`.
+    pub fn symbol(&self, index: u32) -> SymbolId {
+        self.symbols.start + index as usize
+    }
+
+    pub fn symbol_ids(&self) -> impl Iterator<Item = SymbolId> + use<> {
+        (self.symbols.start.index()..self.symbols.end.index()).map(SymbolId::new)
+    }
+}
+
+/// An input section that holds code, data or debug information.
+pub struct Section<'a> {
+    pub module: ModuleId,
+    pub role: Role<'a>,
+    pub align: u64,
+    pub size: u64,
+    /// Empty if the section is zero-filled.
+    pub contents: &'a [u8],
+    pub relocations: Vec<Relocation<SymbolId>>,
+}
+
+/// What a section is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Role<'a> {
+    Code(FunctionId),
+    /// A kernel's constant bank 0.
+    Parameters(FunctionId),
+    /// A function's literals and jump tables.
+    Pool(FunctionId),
+    /// A kernel's own shared variables.
+    KernelShared(FunctionId),
+    /// Shared variables that belong to no kernel.
+    OtherShared,
+    UserConstants,
+    GlobalInit,
+    Global,
+    /// Bytes that are not loaded, under this section name. They are joined without being understood.
+    Debug(&'a [u8]),
+}
+
+impl Role<'_> {
+    /// The function with which the section stays or goes.
+    pub fn owner(self) -> Option<FunctionId> {
+        match self {
+            Self::Code(owner) | Self::Parameters(owner) | Self::Pool(owner) | Self::KernelShared(owner) => {
+                Some(owner)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn bank(self) -> Option<Bank> {
+        match self {
+            Self::Parameters(_) => Some(Bank::PARAMETERS),
+            Self::Pool(_) => Some(Bank::POOL),
+            Self::UserConstants => Some(Bank::USER),
+            _ => None,
+        }
+    }
+
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::KernelShared(_) | Self::OtherShared)
+    }
+}
+
+/// One definition of a function or kernel.
+pub struct Function<'a> {
+    pub symbol: SymbolId,
+    pub code: SectionId,
+    pub parameters: Option<SectionId>,
+    pub pool: Option<SectionId>,
+    pub shared: Option<SectionId>,
+    /// The register count in the code section's header.
+    pub header_registers: u8,
+    pub registers: u32,
+    pub frame_size: u32,
+    /// `.nv.info.NAME`, where the function has one.
+    pub attributes: Option<Records<'a>>,
+    pub calls: Vec<SymbolId>,
+    /// The prototypes of the pointers that it calls through.
+    pub indirect_calls: Vec<NameId>,
+    /// The functions whose addresses it uses.
+    pub address_uses: Vec<SymbolId>,
+}
+
+impl<'a> Function<'a> {
+    pub fn records(&self) -> Records<'a> {
+        self.attributes.unwrap_or_default()
+    }
+}
+
+impl<'a> Program<'a> {
+    /// The role of the section that defines `symbol`.
+    pub fn role_of(&self, symbol: SymbolId) -> Option<Role<'a>> {
+        match self.symbols[symbol].home {
+            Home::Section(section) => Some(self.sections[section].role),
+            _ => None,
+        }
+    }
+
+    /// The function in whose code `symbol` is defined.
+    pub fn function_of(&self, symbol: SymbolId) -> Option<FunctionId> {
+        match self.role_of(symbol)? {
+            Role::Code(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    pub fn function_symbol(&self, function: FunctionId) -> &Symbol<'a> {
+        &self.symbols[self.functions[function].symbol]
+    }
+
+    pub fn is_kernel(&self, function: FunctionId) -> bool {
+        self.function_symbol(function).flags.is_kernel()
+    }
+
+    /// The name of the file that holds `symbol`.
+    pub fn file_of(&self, symbol: SymbolId) -> &str {
+        &self.modules[self.symbols[symbol].module].name
+    }
+
+    /// Joins programs in order, renumbering their parts.
+    pub fn concat(parts: Vec<Self>) -> Self {
+        let mut whole = Self::default();
+        whole.sections.reserve(parts.iter().map(|part| part.sections.len()).sum());
+        whole.symbols.reserve(parts.iter().map(|part| part.symbols.len()).sum());
+        whole.functions.reserve(parts.iter().map(|part| part.functions.len()).sum());
+        parts.into_iter().for_each(|part| whole.append(part));
+        whole
+    }
+
+    fn append(&mut self, part: Self) {
+        let (modules, sections) = (self.modules.len(), self.sections.len());
+        let (symbols, functions) = (self.symbols.len(), self.functions.len());
+        self.modules.extend(part.modules.into_iter().map(|mut module| {
+            module.symbols = module.symbols.start + symbols..module.symbols.end + symbols;
+            module
+        }));
+        self.sections.extend(part.sections.into_iter().map(|mut section| {
+            section.module += modules;
+            if let Role::Code(owner)
+            | Role::Parameters(owner)
+            | Role::Pool(owner)
+            | Role::KernelShared(owner) = &mut section.role
+            {
+                *owner += functions;
+            }
+            section.relocations.iter_mut().for_each(|relocation| relocation.symbol += symbols);
+            section
+        }));
+        self.symbols.extend(part.symbols.into_iter().map(|mut symbol| {
+            symbol.module += modules;
+            if let Home::Section(section) = &mut symbol.home {
+                *section += sections;
+            }
+            symbol
+        }));
+        self.functions.extend(part.functions.into_iter().map(|mut function| {
+            function.symbol += symbols;
+            function.code += sections;
+            let owned = [&mut function.parameters, &mut function.pool, &mut function.shared];
+            owned.into_iter().flatten().for_each(|section| *section += sections);
+            function.calls.iter_mut().chain(&mut function.address_uses).for_each(|symbol| *symbol += symbols);
+            function
+        }));
+    }
+}

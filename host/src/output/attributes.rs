@@ -1,0 +1,116 @@
+//! The output's `.nv.info` sections. Like nvlink's, they list the inputs' records in reverse, and new
+//! ones at the end.
+
+use cubin::info::{self, Attribute, Record, Value, write_words};
+use foldhash::HashMap;
+
+use super::symbols::SymbolNumbers;
+use crate::link::Link;
+use crate::link::resources::{self, Needs};
+use crate::model::{FunctionId, Module, ModuleId};
+
+/// Builds the sections; may be shared between threads.
+pub struct Attributes<'w, 'a> {
+    link: &'w Link<'a>,
+    numbers: &'w SymbolNumbers,
+    needs: HashMap<FunctionId, &'w Needs>,
+}
+
+impl<'w, 'a> Attributes<'w, 'a> {
+    pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers) -> Self {
+        Self {
+            link,
+            numbers,
+            needs: link.live.kernels.iter().copied().zip(&link.resources.kernels).collect(),
+        }
+    }
+
+    fn copy(&self, out: &mut Vec<u8>, module: &Module<'_>, record: &Record<'_>) {
+        match record.subject().map(|subject| self.numbers.index(self.link, module.symbol(subject))) {
+            None => record.write(out),
+            Some(0) => {}
+            Some(subject) => record.write_about(out, subject),
+        }
+    }
+
+    /// `.nv.info`, if any input has one.
+    pub fn of_program(&self) -> Option<Vec<u8>> {
+        let (link, program) = (self.link, &self.link.program);
+        program.modules.iter().find_map(|module| module.attributes)?;
+        let modules: Vec<_> = program.modules.indices().rev().collect();
+        let mut out = link.workers.map(&modules, 128, |&module| self.of_module(module)).concat();
+        for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels) {
+            let symbol = self.numbers.index(link, program.functions[kernel].symbol);
+            write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
+        }
+        Some(out)
+    }
+
+    fn of_module(&self, module: ModuleId) -> Vec<u8> {
+        let (link, program) = (self.link, &self.link.program);
+        let module = &program.modules[module];
+        let records: Vec<_> = module.attributes.unwrap_or_default().collect();
+        let mut out = Vec::new();
+        for record in records.iter().rev() {
+            let function = record.subject().and_then(|subject| program.function_of(module.symbol(subject)));
+            match (record.attribute, function) {
+                (Attribute::MAX_STACK_SIZE | Attribute::MIN_STACK_SIZE, _) => {}
+                (_, Some(function)) if !link.live.contains(function) => {}
+                (Attribute::REGCOUNT, Some(kernel)) if program.is_kernel(kernel) => {
+                    let symbol = self.numbers.index(link, program.functions[kernel].symbol);
+                    let registers = self.needs.get(&kernel).map_or(record.number(), |needs| needs.registers);
+                    write_words(&mut out, Attribute::REGCOUNT, &[symbol, registers]);
+                }
+                _ => self.copy(&mut out, module, record),
+            }
+        }
+        out
+    }
+
+    /// `.nv.info.NAME`, if the function has one or needs one.
+    pub fn of_function(&self, id: FunctionId) -> Option<Vec<u8>> {
+        let (link, function) = (self.link, &self.link.program.functions[id]);
+        let module = &link.program.modules[link.program.function_symbol(id).module];
+        let records: Vec<_> = function.records().collect();
+        let needs = self.needs.get(&id).copied();
+
+        let externs =
+            needs.map_or_else(|| resources::externs(link, id).collect(), |needs| needs.externs.clone());
+        let mut externs: Vec<_> =
+            externs.into_iter().map(|id| self.numbers.index(link, id)).filter(|&index| index != 0).collect();
+        externs.sort_unstable();
+        externs.dedup();
+        let externs: Vec<_> = externs.into_iter().flat_map(u32::to_le_bytes).collect();
+        let return_stack = needs.map_or(0, |needs| needs.return_stack).to_le_bytes();
+
+        // These replace the input's records of the same attributes.
+        let mut updates = Vec::new();
+        let mut update =
+            |wanted: bool, attribute, value| updates.extend(wanted.then_some(Record { attribute, value }));
+        let has_mask = function.records().get(Attribute::SPARSE_MMA_MASK).is_some();
+        if let Some(needs) = needs {
+            needs.flags().for_each(|flag| update(true, flag, Value::Flag));
+            update(needs.return_stack != 0, Attribute::CRS_STACK_SIZE, Value::Bytes(&return_stack));
+            update(needs.barriers != 0, Attribute::NUM_BARRIERS, Value::Byte(needs.barriers as u8));
+            update(needs.mbarriers != 0, Attribute::NUM_MBARRIERS, Value::Half(needs.mbarriers));
+        }
+        let mask = needs.map_or(info::UNKNOWN_SPARSE_MMA, |needs| needs.sparse_mma);
+        update(
+            link.resources.records_sparse_mma && (needs.is_some() || !has_mask),
+            Attribute::SPARSE_MMA_MASK,
+            Value::Half(mask),
+        );
+        update(!externs.is_empty(), Attribute::EXTERNS, Value::Bytes(&externs));
+
+        let mut out = Vec::with_capacity(function.records().size());
+        for record in records.iter().rev() {
+            match updates.iter().position(|update| update.attribute == record.attribute) {
+                Some(place) => updates.remove(place).write(&mut out),
+                None if record.attribute == Attribute::EXTERNS => {}
+                None => self.copy(&mut out, module, record),
+            }
+        }
+        updates.iter().for_each(|update| update.write(&mut out));
+        (function.attributes.is_some() || !out.is_empty()).then_some(out)
+    }
+}

@@ -1,0 +1,222 @@
+//! Places the planned sections in the file, and writes its ranges in parallel.
+
+use std::ops::Range;
+
+use cubin::elf::write::{self, FileHeader, Segment, SegmentKind, size};
+use cubin::elf::{FileType, SectionHeader, SectionType, flags};
+use index_vec::IndexVec;
+
+use super::file::StagedFile;
+use super::sections::{Body, Plan, SECTION_NAMES};
+use super::strings::Name;
+use crate::diagnostics::Diagnostic;
+use crate::link::Link;
+use crate::model::{ModuleId, SectionId};
+
+/// About how many bytes one write takes: large enough to be cheap, small enough to stay in cache.
+const WRITE_SIZE: u64 = 256 << 10;
+/// About how many bytes of input one job reads before it releases their pages.
+const BATCH_SIZE: usize = 4 << 20;
+/// Files smaller than this are written by one thread.
+const PARALLEL_SIZE: u64 = 1 << 20;
+/// How many names or section headers make one piece.
+const ROWS_PER_PIECE: usize = 256;
+
+/// A run of bytes in the file. It is followed by zeros up to the next piece.
+struct Piece<'p, 'a> {
+    offset: u64,
+    source: Source<'p, 'a>,
+}
+
+enum Source<'p, 'a> {
+    Bytes(&'p [u8]),
+    Strings(&'p [Name<'a>]),
+    Headers(&'p [SectionHeader]),
+    /// An input section, with its patches.
+    Input(SectionId),
+}
+
+/// Runs of pieces for one thread to write, and the modules that it is then done with.
+#[derive(Clone, Default)]
+struct Job {
+    runs: Vec<Range<usize>>,
+    modules: Vec<ModuleId>,
+}
+
+pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), Diagnostic> {
+    let (headers, sections_end) = place(plan);
+    let section_table = sections_end.next_multiple_of(write::TABLE_ALIGN);
+    let segment_table = section_table + headers.len() as u64 * size::SECTION_HEADER;
+    let segments = segments(&headers, segment_table);
+    let file_header = FileHeader {
+        file_type: FileType::EXECUTABLE,
+        arch: link.options.arch,
+        cuda_note: plan.cuda_note,
+        section_names: SECTION_NAMES,
+        section_table,
+        section_count: headers.len() as u32,
+        segment_table,
+        segment_count: segments.len() as u32,
+    };
+    let (mut start, mut null_section, mut end) = (Vec::new(), Vec::new(), Vec::new());
+    file_header.write(&mut start);
+    file_header.write_null_section(&mut null_section);
+    segments.iter().for_each(|segment| segment.write(&mut end));
+
+    let mut pieces = vec![Piece { offset: 0, source: Source::Bytes(&start) }];
+    for (row, header) in plan.rows.iter().zip(&headers).filter(|(_, header)| !header.kind.is_zero_filled()) {
+        add_pieces(link, &row.body, header.offset, &mut pieces);
+    }
+    pieces.push(Piece { offset: section_table, source: Source::Bytes(&null_section) });
+    let offsets =
+        (section_table + size::SECTION_HEADER..).step_by(ROWS_PER_PIECE * size::SECTION_HEADER as usize);
+    pieces.extend(
+        headers[1..]
+            .chunks(ROWS_PER_PIECE)
+            .zip(offsets)
+            .map(|(rows, offset)| Piece { offset, source: Source::Headers(rows) }),
+    );
+    pieces.push(Piece { offset: segment_table, source: Source::Bytes(&end) });
+
+    let jobs = if file.is_seekable() && segment_table >= PARALLEL_SIZE {
+        jobs(link, &pieces)
+    } else {
+        vec![Job { runs: std::iter::once(0..pieces.len()).collect(), modules: Vec::new() }]
+    };
+    let results = link.workers.map_with(&jobs, 1, Vec::new, |buffer, job| {
+        job.runs.iter().try_for_each(|run| write_run(link, &pieces, run.clone(), buffer, file))?;
+        job.modules.iter().for_each(|&module| link.program.modules[module].image.release());
+        Ok(())
+    });
+    results.into_iter().collect()
+}
+
+/// The section headers with their file offsets, and the end of the last section.
+fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
+    let mut headers: Vec<_> = plan.rows.iter().map(|row| row.header).collect();
+    let mut end = size::FILE_HEADER;
+    let mut after_zero_filled = false;
+    for header in &mut headers[1..] {
+        let is_zero_filled = header.kind.is_zero_filled();
+        header.offset =
+            if is_zero_filled && after_zero_filled { end } else { end.next_multiple_of(header.align) };
+        end = header.offset + if is_zero_filled { 0 } else { header.size };
+        after_zero_filled = is_zero_filled;
+    }
+    (headers, end)
+}
+
+fn segments(headers: &[SectionHeader], table: u64) -> Vec<Segment> {
+    let covering = |kind, wanted: u64| {
+        let mut members =
+            headers.iter().filter(|header| header.flags & (flags::ALLOC | flags::WRITE) == wanted).peekable();
+        let offset = members.peek()?.offset;
+        let mut segment = Segment { kind, offset, file_size: 0, memory_size: 0 };
+        for header in members {
+            let is_zero_filled = header.kind == SectionType::NOBITS;
+            segment.file_size = header.offset - offset + if is_zero_filled { 0 } else { header.size };
+            let grown = segment.memory_size.next_multiple_of(header.align) + header.size;
+            segment.memory_size = segment.file_size.max(if is_zero_filled { grown } else { 0 });
+        }
+        Some(segment)
+    };
+    let loaded =
+        [covering(SegmentKind::Code, flags::ALLOC), covering(SegmentKind::Data, flags::ALLOC | flags::WRITE)];
+    let size = (loaded.iter().flatten().count() as u64 + 2) * size::SEGMENT;
+    let of_table = |kind| Segment { kind, offset: table, file_size: size, memory_size: size };
+    [of_table(SegmentKind::Table)]
+        .into_iter()
+        .chain(loaded.into_iter().flatten())
+        .chain([of_table(SegmentKind::Code)])
+        .collect()
+}
+
+fn add_pieces<'p, 'a>(link: &Link<'_>, body: &'p Body<'a>, mut offset: u64, pieces: &mut Vec<Piece<'p, 'a>>) {
+    match body {
+        Body::Bytes(bytes) => pieces.push(Piece { offset, source: Source::Bytes(bytes) }),
+        Body::Strings(names) => {
+            for names in names.chunks(ROWS_PER_PIECE) {
+                pieces.push(Piece { offset, source: Source::Strings(names) });
+                offset += names.iter().map(Name::size).sum::<u64>();
+            }
+        }
+        Body::Parts(id) => pieces.extend(link.layout.sections[*id].parts.iter().map(|&part| Piece {
+            offset: offset + link.layout.section_offsets[part].unwrap_or(0),
+            source: Source::Input(part),
+        })),
+    }
+}
+
+/// Gives all the input sections of a batch of modules to one job, so that each input's pages are
+/// brought in once and released soon. Tables are shared out by size.
+fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
+    let mut jobs: Vec<Job> = Vec::new();
+    let mut batch_size = BATCH_SIZE;
+    let mut batch_of: IndexVec<ModuleId, usize> = IndexVec::new();
+    for (id, module) in link.program.modules.iter_enumerated() {
+        if batch_size >= BATCH_SIZE {
+            jobs.push(Job::default());
+            batch_size = 0;
+        }
+        batch_size += module.image.data.len();
+        let batch = jobs.len() - 1;
+        jobs[batch].modules.push(id);
+        batch_of.push(batch);
+    }
+    let mut table_job_start = None;
+    for (index, piece) in pieces.iter().enumerate() {
+        let job = match piece.source {
+            Source::Input(section) => batch_of[link.program.sections[section].module],
+            _ => {
+                if table_job_start.is_none_or(|start| piece.offset - start >= WRITE_SIZE) {
+                    table_job_start = Some(piece.offset);
+                    jobs.push(Job::default());
+                }
+                jobs.len() - 1
+            }
+        };
+        match jobs[job].runs.last_mut() {
+            Some(run) if run.end == index => run.end += 1,
+            _ => jobs[job].runs.push(index..index + 1),
+        }
+    }
+    jobs
+}
+
+fn write_run(
+    link: &Link<'_>,
+    pieces: &[Piece<'_, '_>],
+    run: Range<usize>,
+    buffer: &mut Vec<u8>,
+    file: &StagedFile,
+) -> Result<(), Diagnostic> {
+    let mut offset = pieces[run.start].offset;
+    for index in run.clone() {
+        render(link, &pieces[index].source, buffer);
+        if let Some(next) = pieces.get(index + 1) {
+            buffer.resize((next.offset - offset) as usize, 0);
+        }
+        if buffer.len() as u64 >= WRITE_SIZE || index + 1 == run.end {
+            let written = file.write_at(offset, buffer);
+            offset += buffer.len() as u64;
+            buffer.clear();
+            written?;
+        }
+    }
+    Ok(())
+}
+
+fn render(link: &Link<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
+    match *source {
+        Source::Bytes(bytes) => out.extend_from_slice(bytes),
+        Source::Strings(names) => names.iter().for_each(|name| name.write(out)),
+        Source::Headers(headers) => headers.iter().for_each(|header| write::section_header(out, header)),
+        Source::Input(section) => {
+            let start = out.len();
+            out.extend_from_slice(link.program.sections[section].contents);
+            for &(offset, patch) in &link.fixups[section].patches {
+                patch.apply(&mut out[start + offset as usize..]);
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The `-v` report, in nvlink's words.
+
+use cubin::elf::SymbolType;
+use cubin::info::UNKNOWN_STACK;
+
+use crate::diagnostics::catalogue;
+use crate::link::Link;
+use crate::model::{Role, SymbolKind};
+
+pub fn print(link: &Link<'_>) {
+    let (program, layout) = (&link.program, &link.layout);
+    let say = |text: String| link.diagnostics.emit(catalogue::RESOURCE_USAGE.with(text));
+    let size = |role| layout.size(role).unwrap_or(0);
+    let part =
+        |amount: u64, what: &str| if amount == 0 { String::new() } else { format!(", {amount} {what}") };
+    let images = [
+        (SymbolType::TEXTURE, "textures"),
+        (SymbolType::SURFACE, "surfaces"),
+        (SymbolType::SAMPLER, "samplers"),
+    ];
+    let count = |kind| {
+        layout.images.iter().filter(|&&id| program.symbols[id].kind == SymbolKind::Image(kind)).count()
+    };
+    let images = images.map(|(kind, what)| part(count(kind) as u64, what)).concat();
+
+    say(format!(
+        "{} bytes gmem{}",
+        size(Role::Global) + size(Role::GlobalInit),
+        part(size(Role::UserConstants), "bytes cmem[3]")
+    ));
+    for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels).rev() {
+        let stack =
+            if needs.stack == UNKNOWN_STACK { program.functions[kernel].frame_size } else { needs.stack };
+        let has_slots =
+            layout.find(Role::Parameters(kernel)).is_some_and(|bank| layout.sections[bank].has_slots);
+        say(format!("Function properties for '{}':", program.function_symbol(kernel).text()));
+        say(format!(
+            "used {} registers, used {} barriers, {stack} stack, {} bytes smem{}{}, 0 bytes lmem{}",
+            needs.registers,
+            needs.barriers,
+            size(Role::KernelShared(kernel)),
+            part(size(Role::Parameters(kernel)), "bytes cmem[0]"),
+            part(size(Role::Pool(kernel)), "bytes cmem[2]"),
+            if has_slots { &images } else { "" },
+        ));
+    }
+}

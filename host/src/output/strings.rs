@@ -1,0 +1,74 @@
+//! String tables that are sized first and written later, since mangled names make them large.
+
+use cubin::elf::names;
+
+use crate::model::{Program, Role};
+
+/// A string in pieces, such as `.rela`, `.text.` and a function's name.
+#[derive(Clone, Copy, Default)]
+pub struct Name<'a> {
+    pub outer: &'static str,
+    pub prefix: &'static str,
+    pub stem: &'a [u8],
+}
+
+impl<'a> Name<'a> {
+    pub fn fixed(prefix: &'static str) -> Self {
+        Self { prefix, ..Self::default() }
+    }
+
+    pub fn plain(stem: &'a [u8]) -> Self {
+        Self { stem, ..Self::default() }
+    }
+
+    /// The name of the output section with this role.
+    pub fn of_section(program: &Program<'a>, role: Role<'a>) -> Self {
+        let prefix = match role {
+            Role::Code(_) => names::CODE,
+            Role::Parameters(_) => names::PARAMETERS,
+            Role::Pool(_) => names::POOL,
+            Role::KernelShared(_) => names::KERNEL_SHARED,
+            Role::OtherShared => names::OTHER_SHARED,
+            Role::UserConstants => names::USER_CONSTANTS,
+            Role::GlobalInit => names::GLOBAL_INIT,
+            Role::Global => names::GLOBAL,
+            Role::Debug(name) => return Self::plain(name),
+        };
+        Self { prefix, ..Self::plain(role.owner().map_or(&[], |owner| program.function_symbol(owner).name)) }
+    }
+
+    /// The bytes that it takes in a table, the final NUL included.
+    pub fn size(&self) -> u64 {
+        (self.outer.len() + self.prefix.len() + self.stem.len() + 1) as u64
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        [self.outer.as_bytes(), self.prefix.as_bytes(), self.stem, &[0]]
+            .iter()
+            .for_each(|piece| out.extend_from_slice(piece));
+    }
+}
+
+pub struct StringTable<'a> {
+    pub names: Vec<Name<'a>>,
+    pub size: u64,
+}
+
+impl<'a> StringTable<'a> {
+    /// A table that holds the empty string at offset 0.
+    pub fn new() -> Self {
+        Self { names: vec![Name::default()], size: 1 }
+    }
+
+    /// Returns the name's offset, which is only meaningful while the table [fits](Self::fits).
+    pub fn add(&mut self, name: Name<'a>) -> u32 {
+        let offset = self.size as u32;
+        self.size += name.size();
+        self.names.push(name);
+        offset
+    }
+
+    pub fn fits(&self) -> bool {
+        self.size <= u32::MAX.into()
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds the CUDA toolkit whose compilers a link uses.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::diagnostics::{Diagnostic, catalogue};
+
+/// Where a toolkit may be. Nothing is searched until one is needed, which most links never do.
+#[derive(Default)]
+pub struct Toolkit {
+    /// `--cuda`. If given, no other place is tried.
+    named: Option<PathBuf>,
+    /// The name by which this program was started, which may lie in an overlay.
+    program: Option<PathBuf>,
+    library_paths: Vec<PathBuf>,
+    root: OnceLock<Result<PathBuf, Diagnostic>>,
+}
+
+fn is_toolkit(root: &Path) -> bool {
+    root.join("bin/ptxas").is_file()
+}
+
+fn on_path(program: &OsStr) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+fn above_bin(program: &Path) -> Option<PathBuf> {
+    Some(std::path::absolute(program).ok()?.parent()?.parent()?.to_owned())
+}
+
+impl Toolkit {
+    /// The toolkit `named`, or else the one that the environment points to.
+    pub fn new(named: Option<PathBuf>) -> Result<Self, Diagnostic> {
+        let toolkit = Self { named, ..Self::default() };
+        if toolkit.named.is_some() {
+            toolkit.root()?;
+        }
+        Ok(toolkit)
+    }
+
+    /// Prefers the toolkit that `program` or one of the `-L` folders lies in to the environment's.
+    pub fn near(self, program: &Path, library_paths: &[PathBuf]) -> Self {
+        Self { program: Some(program.to_owned()), library_paths: library_paths.to_vec(), ..self }
+    }
+
+    /// The folder that holds `bin/ptxas`.
+    pub fn root(&self) -> Result<&Path, Diagnostic> {
+        self.root.get_or_init(|| self.search()).as_deref().map_err(Clone::clone)
+    }
+
+    fn search(&self) -> Result<PathBuf, Diagnostic> {
+        if let Some(root) = &self.named {
+            let problem = || {
+                catalogue::NO_TOOLKIT
+                    .with(format!("'{}' is not a CUDA toolkit: it has no bin/ptxas", root.display()))
+            };
+            return is_toolkit(root).then(|| root.clone()).ok_or_else(problem);
+        }
+        let own = self.program.as_ref().and_then(|program| match program.components().count() {
+            1 => above_bin(&on_path(program.as_os_str())?),
+            _ => above_bin(program),
+        });
+        // Libraries lie as deep as ROOT/targets/x86_64-linux/lib/stubs.
+        let around_libraries = self.library_paths.iter().flat_map(|path| path.ancestors().skip(1).take(4));
+        let variables = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+        let nvcc = on_path("nvcc".as_ref());
+        let linked_nvcc = nvcc.as_ref().and_then(|nvcc| nvcc.canonicalize().ok());
+        own.into_iter()
+            .chain(around_libraries.map(Path::to_owned))
+            .chain(variables)
+            .chain([linked_nvcc, nvcc].into_iter().flatten().filter_map(|nvcc| above_bin(&nvcc)))
+            .find(|root| !root.as_os_str().is_empty() && is_toolkit(root))
+            .ok_or_else(|| {
+                catalogue::NO_TOOLKIT
+                    .with("Could not find a CUDA toolkit")
+                    .note("looked for bin/ptxas under CUDA_HOME, under CUDA_PATH and beside nvcc on PATH")
+                    .note("name the toolkit's folder with --cuda")
+            })
+    }
+}

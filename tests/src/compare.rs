@@ -1,0 +1,89 @@
+//! Gives one command line to nvlink and to warpld, and compares all that comes out.
+
+use std::fs;
+use std::path::Path;
+
+use crate::equivalence;
+use crate::tools::{self, Run};
+
+/// What one linker made of a command line.
+pub struct Linked {
+    pub run: Run,
+    pub cubin: Option<Vec<u8>>,
+    pub registration: Option<String>,
+}
+
+/// Links in `folder`, with `-v`, to files whose names start with `stem`.
+pub fn link(folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> Linked {
+    let (cubin, registration) = (format!("{stem}.cubin"), format!("{stem}.c"));
+    for stale in [&cubin, &registration] {
+        let _ = fs::remove_file(folder.join(stale));
+    }
+    let mut command = tools::command(folder, linker, arguments);
+    command
+        .args(["-v", "-o", &cubin, "--register-link-binaries", &registration])
+        .env("CUDA_HOME", tools::toolkit());
+    Linked {
+        run: tools::run(&mut command),
+        cubin: fs::read(folder.join(cubin)).ok(),
+        registration: fs::read_to_string(folder.join(registration)).ok(),
+    }
+}
+
+impl Linked {
+    /// The first line of each message, without the program's name.
+    fn messages(&self) -> Vec<&str> {
+        let lines = self.run.stderr.lines().filter_map(|line| Some(line.split_once(' ')?.1));
+        lines.filter(|line| !line.starts_with(' ')).collect()
+    }
+}
+
+/// Both linkers' results.
+pub struct Comparison {
+    pub nvlink: Linked,
+    pub warpld: Linked,
+}
+
+impl Comparison {
+    pub fn run(folder: &Path, warpld: &Path, arguments: &[String]) -> Self {
+        Self {
+            nvlink: link(folder, &tools::tool("nvlink"), arguments, "by-nvlink"),
+            warpld: link(folder, warpld, arguments, "by-warpld"),
+        }
+    }
+
+    /// Empty if warpld did as nvlink did. When the link fails, it may find more to say.
+    pub fn differences(&self) -> Vec<String> {
+        let (theirs, ours) = (&self.nvlink, &self.warpld);
+        if theirs.run.status != ours.run.status {
+            return vec![format!("nvlink gave {:?}", theirs.run), format!("warpld gave {:?}", ours.run)];
+        }
+        let (expected, found) = (theirs.messages(), ours.messages());
+        let mut problems: Vec<_> = expected
+            .iter()
+            .filter(|line| !found.contains(line))
+            .map(|line| format!("missing message: {line}"))
+            .collect();
+        if theirs.run.status != Some(0) {
+            problems.extend(
+                (ours.cubin.is_some() || ours.registration.is_some())
+                    .then(|| "a failed link left a file".to_owned()),
+            );
+            return problems;
+        }
+        let report = |lines: &[&str]| {
+            lines.iter().filter(|line| line.starts_with("info")).map(ToString::to_string).collect::<Vec<_>>()
+        };
+        if problems.is_empty() && (expected.len() != found.len() || report(&expected) != report(&found)) {
+            problems.push(format!("nvlink said {expected:#?}, and warpld {found:#?}"));
+        }
+        if theirs.registration != ours.registration {
+            problems.push(format!("registered {:?} instead of {:?}", ours.registration, theirs.registration));
+        }
+        match (&theirs.cubin, &ours.cubin) {
+            (Some(expected), Some(found)) => problems.extend(equivalence::differences(expected, found)),
+            _ => problems.push("a cubin is missing".to_owned()),
+        }
+        problems
+    }
+}

@@ -1,0 +1,8 @@
+//! What warpld's tests and benchmarks share: NVIDIA's tools, and the comparison with nvlink.
+
+#![expect(missing_docs, reason = "nothing outside this package uses it")]
+
+pub mod compare;
+pub mod equivalence;
+pub mod random;
+pub mod tools;

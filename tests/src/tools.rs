@@ -1,0 +1,55 @@
+//! Runs programs, NVIDIA's among them.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+/// The top of the checkout.
+pub fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The pinned toolkit, which is installed on first use.
+pub fn toolkit() -> &'static Path {
+    static ROOT: OnceLock<PathBuf> = OnceLock::new();
+    ROOT.get_or_init(|| succeed(&mut Command::new(project().join("scripts/get-cuda"))).trim().into())
+}
+
+/// One of the toolkit's programs.
+pub fn tool(name: &str) -> PathBuf {
+    toolkit().join("bin").join(name)
+}
+
+/// A command that runs in `folder` and cannot see the machine's own toolkit settings.
+pub fn command<S: AsRef<OsStr>>(
+    folder: &Path,
+    program: impl AsRef<OsStr>,
+    arguments: impl IntoIterator<Item = S>,
+) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(folder).env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+    command
+}
+
+/// How a program ended.
+#[derive(Debug)]
+pub struct Run {
+    /// `None` if a signal killed it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn run(command: &mut Command) -> Run {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// Runs a command that has to work, and returns its standard output.
+pub fn succeed(command: &mut Command) -> String {
+    let run = run(command);
+    assert_eq!(run.status, Some(0), "{command:?} failed:\n{}{}", run.stdout, run.stderr);
+    run.stdout
+}
