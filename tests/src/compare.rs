@@ -31,10 +31,12 @@ pub fn link(folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> L
 }
 
 impl Linked {
-    /// The first line of each message, without the program's name.
+    /// The first line of each message, without the program's name. nvlink repeats some warnings.
     fn messages(&self) -> Vec<&str> {
         let lines = self.run.stderr.lines().filter_map(|line| Some(line.split_once(' ')?.1));
-        lines.filter(|line| !line.starts_with(' ')).collect()
+        let mut messages: Vec<_> = lines.filter(|line| !line.starts_with(' ')).collect();
+        messages.dedup();
+        messages
     }
 }
 
@@ -75,7 +77,7 @@ impl Comparison {
             lines.iter().filter(|line| line.starts_with("info")).map(ToString::to_string).collect::<Vec<_>>()
         };
         if problems.is_empty() && (expected.len() != found.len() || report(&expected) != report(&found)) {
-            problems.push(format!("nvlink said {expected:#?}, and warpld {found:#?}"));
+            problems.push(format!("nvlink said {expected:?}, and warpld {found:?}"));
         }
         if theirs.registration != ours.registration {
             problems.push(format!("registered {:?} instead of {:?}", ours.registration, theirs.registration));

@@ -395,6 +395,8 @@ impl<'a> Reader<'_, 'a> {
                     "its call graph has calls from the undefined '{}'",
                     self.program.symbols[subject].text()
                 ),
+                // An alias is listed as calling the function that it names.
+                (Part::Calls, Some(_)) if self.program.is_alias(subject) => {}
                 (Part::Calls, Some(caller)) => {
                     let callee = self.function_id(right)?;
                     self.program.functions[caller].calls.push(callee);

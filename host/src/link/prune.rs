@@ -1,6 +1,8 @@
 //! The `prune` phase: finds the functions that stay, and reports the names that they need and
 //! nobody defines. Variables always stay.
 
+use std::borrow::Cow;
+
 use index_vec::{IndexVec, index_vec};
 
 use super::Link;
@@ -18,8 +20,10 @@ pub struct Live {
     pub functions: Vec<FunctionId>,
     /// In symbol order. A [`KernelSet`](super::graph::KernelSet) holds places in this list.
     pub kernels: Vec<FunctionId>,
-    /// Which undefined functions live code calls or has the address of.
+    /// The function symbols that live code calls, or whose address is taken.
     pub needed: IndexVec<SymbolId, bool>,
+    /// Whether patterns chose the kernels.
+    pub filters_kernels: bool,
 }
 
 impl Live {
@@ -30,16 +34,15 @@ impl Live {
 
 pub fn run(link: &mut Link<'_>) -> Outcome {
     let (program, resolution) = (&link.program, &link.resolution);
-    let graph = CallGraph::new(program, resolution, link.names.count(), &roots(link));
+    let patterns = kernel_patterns(link);
+    let graph = CallGraph::new(program, resolution, link.names.count(), &roots(link, patterns.as_deref()));
     let is_live = |function: &FunctionId| graph.component(*function).is_some();
 
     let mut functions: Vec<_> = resolution.functions.iter().copied().filter(is_live).collect();
     // An alias can keep a weak copy alive whose own name went to another copy.
     let lost = |&id: &FunctionId| resolution.of(program.functions[id].symbol) != program.functions[id].symbol;
     functions.extend(program.functions.indices().filter(is_live).filter(lost));
-    let defined = resolution.symbols.iter().filter_map(|&symbol| {
-        program.function_of(symbol).filter(|&id| program.functions[id].symbol == symbol)
-    });
+    let defined = resolution.symbols.iter().filter_map(|&symbol| program.function_named_by(symbol));
     let kernels = defined.filter(is_live).filter(|&function| program.is_kernel(function)).collect();
 
     let mut needed = index_vec![false; program.symbols.len()];
@@ -52,25 +55,28 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         .iter()
         .copied()
         .filter(|&symbol| program.symbols[symbol].address_taken_as.is_some());
-    called.chain(address_taken).for_each(|symbol| needed[symbol] = !program.symbols[symbol].is_defined());
+    called.chain(address_taken).for_each(|symbol| needed[symbol] = true);
 
-    link.live = Live { graph, functions, kernels, needed };
+    link.live = Live { graph, functions, kernels, needed, filters_kernels: patterns.is_some() };
     warn_of_uncalled_addresses(link);
     report_undefined(link)
 }
 
-/// The kernels that the host may launch, and every function whose address is taken.
-fn roots(link: &Link<'_>) -> Vec<FunctionId> {
-    let program = &link.program;
-    let from_options: Vec<_>;
-    let patterns = match &link.options.kept_kernels {
+/// Glob patterns for the kernels that stay, or `None` if all stay.
+fn kernel_patterns<'l>(link: &'l Link<'_>) -> Option<Cow<'l, [Vec<u8>]>> {
+    match &link.options.kept_kernels {
+        _ if link.options.debug => None,
         KeptKernels::All => None,
-        KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref(),
+        KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref().map(Cow::Borrowed),
         KeptKernels::Matching(parts) => {
-            from_options = parts.iter().map(|part| format!("*{part}*").into_bytes()).collect();
-            Some(&from_options[..])
+            Some(parts.iter().map(|part| format!("*{part}*").into_bytes()).collect())
         }
-    };
+    }
+}
+
+/// The kernels that the host may launch, and every function whose address is taken.
+fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
+    let program = &link.program;
     let filter = patterns.map(KernelFilter::new);
     let is_root = |&&id: &&SymbolId| {
         let symbol = &program.symbols[id];

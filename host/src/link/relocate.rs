@@ -3,13 +3,17 @@
 //! The linker knows offsets in shared memory, constant banks and debug sections. The addresses of
 //! code and global data are the driver's to fill in when it loads the cubin.
 
-use cubin::elf::{Bank, Home, Relocation};
+use cubin::elf::{Bank, Home, Relocation, names};
 use cubin::reloc::{Action, Field, Patch};
 use index_vec::IndexVec;
 
 use super::Link;
+use super::resolve::Standing;
 use crate::diagnostics::{Diagnostic, Outcome, catalogue, text};
 use crate::model::{Provider, Role, Section, SectionId, SymbolId, SymbolKind};
+
+/// What nvlink writes where there is no offset, as for shared memory that no kernel reaches.
+const NO_OFFSET: u64 = u64::MAX;
 
 pub type AllFixups = IndexVec<SectionId, Fixups>;
 
@@ -48,7 +52,7 @@ fn relocate(link: &Link<'_>, id: SectionId) -> Result<Fixups, Box<Diagnostic>> {
         return Ok(fixups);
     }
     let section = &link.program.sections[id];
-    for relocation in &section.relocations {
+    for relocation in link.resolution.surviving_relocations(&link.program, id) {
         match fate(link, section, relocation).map_err(|cause| refusal(link, section, relocation, &cause))? {
             Fate::Dropped => {}
             Fate::Patched(patch) => fixups.patches.push((relocation.offset, patch)),
@@ -63,15 +67,17 @@ fn fate(link: &Link<'_>, section: &Section<'_>, relocation: &Relocation<SymbolId
     let target = link.resolution.of(relocation.symbol);
     let (symbol, role) = (&program.symbols[target], program.role_of(target));
     let is_debug = matches!(section.role, Role::Debug(_));
-    // Debug information describes the module's own copy of a function, which may have lost to another.
-    let described = if is_debug { program.function_of(relocation.symbol) } else { None };
-    let is_dead = |function| !link.live.contains(function);
-    let is_removed = role.and_then(Role::owner).is_some_and(is_dead);
+    if is_debug && describes_loser(link, section, relocation) {
+        return Ok(Fate::Dropped);
+    }
+    let is_removed = program.function_of(target).is_some_and(|function| !link.live.contains(function));
 
     let field = match relocation.kind.action() {
-        Some(Action::ClearIfUnused(field)) if is_removed => return Ok(Fate::Patched(field.cleared())),
+        Some(Action::ClearIfUnused(field)) if is_removed => {
+            return Ok(Fate::Patched(field.cleared()));
+        }
         Some(Action::ClearIfUnused(_) | Action::Hint) => return Ok(Fate::Dropped),
-        _ if is_debug && (is_removed || described.is_some_and(is_dead)) => return Ok(Fate::Dropped),
+        _ if is_debug && is_removed => return Ok(Fate::Dropped),
         _ if is_removed => {
             return Err("the call graph does not list this use, so the function was removed".into());
         }
@@ -93,12 +99,14 @@ fn fate(link: &Link<'_>, section: &Section<'_>, relocation: &Relocation<SymbolId
             }
             (Provider::Driver, SymbolKind::Function) if !link.live.needed[target] => fill(None, None),
             (Provider::Driver, _) => for_driver(),
+
             (Provider::DynamicShared, _) => {
                 let user =
                     section.role.owner().and_then(|function| link.layout.dynamic_shared.get(&function));
-                fill(user.copied().or(is_debug.then_some(0)), None)
+                let elsewhere = if link.options.debug { offset().unwrap_or(0) } else { NO_OFFSET };
+                fill(Some(user.copied().unwrap_or(elsewhere)), None)
             }
-            (Provider::ParameterBankSize, _) => fill(Some(u32::MAX.into()), None),
+            (Provider::ParameterBankSize, _) => fill(Some(NO_OFFSET), None),
             // Without tables, a call through a pointer needs no offset into one.
             (Provider::UnifiedTables, _) if symbol.name.ends_with(b"_OFFSET") => Ok(Fate::Dropped),
             _ if is_debug => Ok(Fate::Dropped),
@@ -109,6 +117,24 @@ fn fate(link: &Link<'_>, section: &Section<'_>, relocation: &Relocation<SymbolId
         (_, Some(Role::UserConstants)) if field.is_none() => for_driver(),
         (_, Some(role)) => fill(offset(), role.bank()),
     }
+}
+
+/// Whether a relocation in debug information is about the module's own copy of a function, and goes
+/// because that copy lost. nvlink keeps some of a replaced copy's, which then lead to the winner.
+fn describes_loser(link: &Link<'_>, section: &Section<'_>, relocation: &Relocation<SymbolId>) -> bool {
+    let program = &link.program;
+    program.function_of(relocation.symbol).is_some_and(|copy| {
+        match link.resolution.standing(relocation.symbol) {
+            Standing::Chosen => false,
+            Standing::Replaced => {
+                relocation.addend.is_some()
+                    && !program.sections[program.functions[copy].code].relocations.is_empty()
+            }
+            Standing::LostToWeak | Standing::LostToStrong => {
+                names::BY_FUNCTION.map(|name| Role::Debug(name.as_bytes())).contains(&section.role)
+            }
+        }
+    })
 }
 
 fn patch(
@@ -129,7 +155,10 @@ fn patch(
 }
 
 fn for_driver(link: &Link<'_>, relocation: &Relocation<SymbolId>, target: SymbolId) -> Result<Fate, String> {
-    let mut kept = Relocation { kind: relocation.kind.without_tables(), ..relocation.against(target) };
+    let mut kept = Relocation {
+        kind: relocation.kind.without_tables(),
+        ..relocation.against(link.program.unaliased(target))
+    };
     if link.program.symbols[target].kind == SymbolKind::Section {
         // The output has one symbol for the whole section, so the addend must reach this part of it.
         match (link.layout.offset(&link.program, target).unwrap_or(0), &mut kept.addend) {

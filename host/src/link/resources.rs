@@ -97,7 +97,10 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         graph.component(kernel).map(|component| needs[component].clone()).unwrap_or_default()
     };
     let mut kernels: Vec<_> = link.live.kernels.iter().map(of_kernel).collect();
-    add_mbarriers(link, &mut kernels);
+    match &mut kernels[..] {
+        [only] => cover_all_functions(link, only),
+        several => add_mbarriers(link, several),
+    }
     for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
         check(link, kernel, needs);
     }
@@ -147,6 +150,16 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
         }
     }
     needs
+}
+
+/// A program's only kernel answers for all of its functions, even those that it cannot be seen to
+/// reach. Registers and stack are left out of this, as nvlink leaves them.
+fn cover_all_functions(link: &Link<'_>, kernel: &mut Needs) {
+    for &function in &link.live.functions {
+        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, ..own_needs(link, function) });
+        let mbarriers = number(link, function, Attribute::NUM_MBARRIERS).unwrap_or(0);
+        kernel.mbarriers = kernel.mbarriers.saturating_add(mbarriers as u16);
+    }
 }
 
 /// Each function counts once however many paths lead to it, so this cannot be summed bottom-up.

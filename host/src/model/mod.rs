@@ -156,6 +156,26 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// The function whose own symbol this is. An alias or a label in its code is not.
+    pub fn function_named_by(&self, symbol: SymbolId) -> Option<FunctionId> {
+        self.function_of(symbol).filter(|&function| self.functions[function].symbol == symbol)
+    }
+
+    /// Whether `symbol` is a second name for a function.
+    pub fn is_alias(&self, symbol: SymbolId) -> bool {
+        let Symbol { kind, value, .. } = self.symbols[symbol];
+        kind == SymbolKind::Function
+            && value == 0
+            && self.function_of(symbol) != self.function_named_by(symbol)
+    }
+
+    /// `symbol`, or the function's own symbol if it is an alias.
+    pub fn unaliased(&self, symbol: SymbolId) -> SymbolId {
+        self.function_of(symbol)
+            .filter(|_| self.is_alias(symbol))
+            .map_or(symbol, |function| self.functions[function].symbol)
+    }
+
     pub fn function_symbol(&self, function: FunctionId) -> &Symbol<'a> {
         &self.symbols[self.functions[function].symbol]
     }

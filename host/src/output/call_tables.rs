@@ -6,11 +6,16 @@ use foldhash::HashMap;
 use super::strings::{Name, StringTable};
 use super::symbols::{SymbolNumbers, is_kept};
 use crate::link::Link;
-use crate::model::{Function, NameId, SymbolId};
+use crate::model::{Function, NameId, Symbol, SymbolId};
 
 pub struct CallTables {
     pub graph: Vec<u8>,
     pub prototypes: Vec<u8>,
+}
+
+/// The call graph has the prototypes of functions whose address is taken.
+fn listed_prototype(symbol: &Symbol<'_>) -> Option<NameId> {
+    symbol.prototype.filter(|_| symbol.address_taken_as.is_none())
 }
 
 /// Whether any function in the output has a prototype. If none has, the table is left out.
@@ -18,7 +23,7 @@ pub fn has_prototypes(link: &Link<'_>) -> bool {
     link.resolution
         .symbols
         .iter()
-        .any(|&id| link.program.symbols[id].prototype.is_some() && is_kept(link, id))
+        .any(|&id| listed_prototype(&link.program.symbols[id]).is_some() && is_kept(link, id))
 }
 
 /// Builds both tables, adding the prototypes to the symbol table's strings.
@@ -45,7 +50,12 @@ pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringT
             targets.iter().for_each(|&target| row([index(function.symbol), index(target)]));
         };
         match part {
-            Part::Calls => functions().for_each(|function| edges(function, &function.calls)),
+            Part::Calls => {
+                functions().for_each(|function| edges(function, &function.calls));
+                let aliases =
+                    link.resolution.definitions.iter().filter(|&&id| index(id) != 0 && program.is_alias(id));
+                aliases.for_each(|&alias| row([index(alias), index(program.unaliased(alias))]));
+            }
             Part::AddressUses => functions().for_each(|function| edges(function, &function.address_uses)),
             Part::AddressTaken => {
                 symbols()
@@ -62,7 +72,7 @@ pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringT
             }
         }
     }
-    let prototypes = symbols().filter_map(|(index, symbol)| Some([index, string(symbol.prototype?)]));
+    let prototypes = symbols().filter_map(|(index, symbol)| Some([index, string(listed_prototype(symbol)?)]));
     prototypes.for_each(|pair| callgraph::write(&mut tables.prototypes, pair));
     tables
 }

@@ -272,11 +272,10 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         let (outer, entry_size) =
             if kind == SectionType::REL { (names::REL, size::REL) } else { (names::RELA, size::RELA) };
-        let header = SectionHeader {
-            flags: flags::INFO_LINK,
-            align: write::TABLE_ALIGN,
-            ..symbol_table_header(kind, entry_size)
-        };
+        // nvlink leaves the flag off the relocations that it makes for image slots.
+        let flags = if self.link.layout.sections[target].has_slots { 0 } else { flags::INFO_LINK };
+        let header =
+            SectionHeader { flags, align: write::TABLE_ALIGN, ..symbol_table_header(kind, entry_size) };
         let index = self.add_table(Name { outer, ..self.name(target) }, header, bytes);
         self.name_offsets[target] = Some(self.rows[index as usize].header.name + outer.len() as u32);
         self.info_links.push((index, target));

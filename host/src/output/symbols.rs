@@ -1,6 +1,6 @@
 //! Which symbols the output has, and their indices.
 
-use cubin::elf::{self, Binding, Home, SymbolType, write};
+use cubin::elf::{self, Binding, Home, Space, SymbolType, write};
 use index_vec::{IndexVec, index_vec};
 
 use super::strings::{Name, StringTable};
@@ -30,12 +30,21 @@ pub fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
     let symbol = &link.program.symbols[id];
     match (symbol.home, link.program.role_of(id)) {
         (Home::Undefined, _) if symbol.kind == SymbolKind::Function => link.live.needed[id],
-        (Home::Undefined, _) => symbol.provider() == Provider::Driver,
-        (_, Some(Role::Parameters(_) | Role::Pool(_))) => false,
-        (_, Some(role)) if role.is_shared() => {
+        _ if symbol.flags.space() == Space::SHARED => {
             link.options.debug && link.layout.shared_homes.contains_key(&id)
         }
+        (Home::Undefined, _) => symbol.provider() == Provider::Driver,
+        (_, Some(Role::Parameters(_) | Role::Pool(_))) => false,
+        _ if link.program.is_alias(id) => link.live.needed[id] || link.options.debug,
         _ => link.layout.offset(&link.program, id).is_some(),
+    }
+}
+
+fn value(link: &Link<'_>, id: SymbolId) -> u64 {
+    let (symbol, layout) = (&link.program.symbols[id], &link.layout);
+    match symbol.flags.space() {
+        Space::SHARED => layout.debug_address(link.options.arch, id),
+        _ => layout.offset(&link.program, id).filter(|_| symbol.is_defined()).unwrap_or(symbol.value),
     }
 }
 
@@ -116,18 +125,17 @@ impl SymbolNumbers {
 
         for &id in &self.named {
             let symbol = &program.symbols[id];
-            let own_function =
-                program.function_of(id).filter(|&function| program.functions[function].symbol == id);
-            let (name, home) = match own_function.and_then(|function| function_names[function]) {
-                Some((name, section)) => (name, Home::Section(section)),
-                None => {
-                    let section = output_role(link, id).and_then(|role| layout.find(role));
-                    (
-                        strings.add(Name::plain(symbol.name)),
-                        section.map_or(Home::Undefined, |id| Home::Section(section_indices[id])),
-                    )
-                }
-            };
+            let (name, home) =
+                match program.function_named_by(id).and_then(|function| function_names[function]) {
+                    Some((name, section)) => (name, Home::Section(section)),
+                    None => {
+                        let section = output_role(link, id).and_then(|role| layout.find(role));
+                        (
+                            strings.add(Name::plain(symbol.name)),
+                            section.map_or(Home::Undefined, |id| Home::Section(section_indices[id])),
+                        )
+                    }
+                };
             add(elf::Symbol {
                 name,
                 kind: match symbol.kind {
@@ -139,7 +147,7 @@ impl SymbolNumbers {
                 binding: binding(link, id),
                 flags: symbol.flags.without_space(),
                 home,
-                value: layout.offset(program, id).filter(|_| symbol.is_defined()).unwrap_or(symbol.value),
+                value: value(link, id),
                 size: symbol.size,
             });
         }
@@ -149,9 +157,9 @@ impl SymbolNumbers {
 
 /// The role of the output section that a symbol is listed under.
 fn output_role<'a>(link: &Link<'a>, id: SymbolId) -> Option<Role<'a>> {
-    match link.program.role_of(id) {
-        Some(role) if role.is_shared() => link.layout.shared_homes.get(&id).copied().map(Role::KernelShared),
+    match link.layout.shared_homes.get(&id) {
+        Some(&role) => Some(role),
         None if link.program.symbols[id].home == Home::Common => Some(Role::Global),
-        role => role,
+        None => link.program.role_of(id),
     }
 }

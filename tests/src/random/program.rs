@@ -9,6 +9,7 @@ pub struct Program {
     pub files: usize,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
+    pub has_line_info: bool,
     pub link_flags: Vec<String>,
 }
 
@@ -51,6 +52,8 @@ pub struct Function {
     pub steps: Vec<Step>,
     /// How many values the copy in each home keeps live, so that weak copies differ in registers.
     pub pressure: Vec<usize>,
+    /// The step that the copy in each home leaves out, as if it had been compiled differently.
+    pub omitted: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +87,7 @@ impl Program {
             files: rng.usize(1..=4),
             variables: Vec::new(),
             functions: Vec::new(),
+            has_line_info: rng.bool(),
             link_flags: Vec::new(),
         };
         let step_weights =
@@ -129,6 +133,8 @@ impl Builder {
                 .iter()
                 .map(|_| if self.rng.usize(..4) == 0 { self.rng.usize(20..40) } else { 0 })
                 .collect();
+            let omitted =
+                homes.iter().map(|_| if index == 0 { usize::MAX } else { self.rng.usize(..10) }).collect();
             let prototype = self.rng.usize(..PROTOTYPES);
             self.program.functions.push(Function {
                 is_kernel: index < kernels,
@@ -137,6 +143,7 @@ impl Builder {
                 homes,
                 steps: Vec::new(),
                 pressure,
+                omitted,
             });
         }
         // The first kernel always stays.
@@ -146,6 +153,8 @@ impl Builder {
                 .map(|kernel| format!("f{kernel}_"))
                 .collect();
             self.program.link_flags.push(format!("-kernels-used={}", kept.join(",")));
+        } else if self.rng.usize(..8) == 0 {
+            self.program.link_flags.push("-g".into());
         }
     }
 
@@ -177,13 +186,19 @@ impl Builder {
             let storage = match kind {
                 0 => Some(Storage::Zeroed),
                 1 => Some(Storage::Initialised),
+                // With a kernel filter, nvlink misplaces the constants that follow a losing weak one.
+                2 if linkage == Linkage::Weak && !self.program.link_flags.is_empty() => None,
                 2 => Some(Storage::Constant),
                 3 => Some(Storage::Shared),
                 4 => Some(Storage::DynamicShared),
                 5 | 6 if linkage != Linkage::Strong => None,
                 5 => Some(Storage::Texture),
                 6 => Some(Storage::Surface),
-                7 => self.callee(&homes, 0).map(Storage::FunctionPointer),
+                // nvlink forgets that data holds a function's address if that file's weak copy of it loses.
+                7 => self
+                    .callee(&homes, 0)
+                    .filter(|&function| self.program.functions[function].linkage != Linkage::Weak)
+                    .map(Storage::FunctionPointer),
                 _ => self
                     .variable(&homes, |storage| {
                         matches!(storage, Storage::Zeroed | Storage::Initialised | Storage::Constant)

@@ -82,7 +82,9 @@ fn body(program: &Program, function: &Function, copy: usize, arch: &str) -> Stri
     text.extend(
         held.clone().map(|value| format!("ld.volatile.global.b32 %k{value}, [%out+{}];\n", 4 * value)),
     );
-    for (number, &step) in function.steps.iter().enumerate() {
+    for (number, &step) in
+        function.steps.iter().enumerate().filter(|&(number, _)| number != function.omitted[copy])
+    {
         text += &format!("{{ {} }}\n", instructions(program, step, number, arch));
     }
     text.extend(held.rev().map(|value| format!("st.volatile.global.b32 [%out], %k{value};\n")));

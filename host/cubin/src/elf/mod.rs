@@ -114,6 +114,9 @@ pub mod names {
     pub const DEBUG_FRAME: &str = ".debug_frame";
     pub const DEBUG_LINE: &str = ".debug_line";
     pub const DEBUG_STR: &str = ".debug_str";
+    pub const SASS_LINE: &str = ".nv_debug_line_sass";
+    /// The debug sections in which each function has a self-contained entry.
+    pub const BY_FUNCTION: [&str; 3] = [DEBUG_FRAME, DEBUG_LINE, SASS_LINE];
 }
 
 /// A section header.

@@ -3,43 +3,87 @@
 
 use std::cmp::Ordering;
 
-use cubin::elf::SymbolType;
+use cubin::elf::{Binding, SymbolType};
+use foldhash::HashSet;
 
 use super::Layout;
 use super::order::{Tie, dealt_sort};
 use crate::link::Link;
-use crate::model::{FunctionId, Role, SymbolKind};
+use crate::link::resolve::Standing;
+use crate::model::{FunctionId, Role, SectionId, SymbolKind};
 
 /// The size of an image's handle.
 const SLOT_SIZE: u64 = 4;
 
+/// A function's pool, followed by the unused pools of the copies that lost to it.
+fn pools(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SectionId> {
+    let copies = link.resolution.copies(function).skip_while(move |&copy| copy != function);
+    copies.filter_map(|copy| link.program.functions[copy].pool)
+}
+
+/// Starts a kernel's banks with its own parameters and pool.
+pub fn place_own<'a>(link: &Link<'a>, layout: &mut Layout<'a>, kernel: FunctionId) {
+    let program = &link.program;
+    pools(link, kernel).for_each(|pool| layout.append(program, Role::Pool(kernel), pool));
+    // Weak copies share one parameter bank. Once there is a strong copy, nvlink adds each one's.
+    let has_bank = |&copy: &FunctionId| {
+        link.resolution.standing(program.functions[copy].symbol) == Standing::LostToStrong
+    };
+    let is_strong = program.function_symbol(kernel).binding != Binding::WEAK;
+    let first = link.resolution.copies(kernel).next().filter(|&first| is_strong && first != kernel);
+    let banks = [kernel].into_iter().chain(first).chain(link.resolution.copies(kernel).filter(has_bank));
+    for bank in banks.filter_map(|copy| program.functions[copy].parameters) {
+        layout.append(program, Role::Parameters(kernel), bank);
+    }
+}
+
+/// The live functions that are not kernels and have pools, in the order of the pools' first symbols.
+fn pool_owners(link: &Link<'_>) -> Vec<FunctionId> {
+    let program = &link.program;
+    let mut seen = HashSet::default();
+    let owner = |symbol| match program.role_of(symbol)? {
+        Role::Pool(copy) => link.resolution.function(program, program.functions[copy].symbol),
+        _ => None,
+    };
+    let owners = program.symbols.indices().filter_map(owner);
+    owners
+        .filter(|&owner| link.live.contains(owner) && !program.is_kernel(owner) && seen.insert(owner))
+        .collect()
+}
+
 /// Copies each callee's pool into the banks of its kernels, past whatever any of them holds already.
 pub fn place_pools<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let (program, live) = (&link.program, &link.live);
-    let defined = link.resolution.symbols.iter().rev().filter_map(|&symbol| {
-        program.function_of(symbol).filter(|&id| program.functions[id].symbol == symbol)
-    });
-    let callees = defined.filter(|&function| live.contains(function) && !program.is_kernel(function));
-    let (owners, pools): (Vec<_>, Vec<_>) =
-        callees.filter_map(|id| Some((id, program.functions[id].pool?))).unzip();
+    let owners = pool_owners(link);
+    for (&owner, kernels) in owners.iter().zip(live.graph.kernels_reaching(&live.kernels, &owners)).rev() {
+        let parts: Vec<_> = pools(link, owner).collect();
+        if program.functions[owner].pool.is_none() {
+            // Only copies that lost have pools. nvlink leaves these in a section that no kernel reads.
+            parts.into_iter().for_each(|part| layout.append(program, Role::Pool(owner), part));
+            continue;
+        }
+        let own_align = parts.iter().map(|&part| program.sections[part].align).max().unwrap_or(1);
+        let roles = || kernels.iter().map(|place| Role::Pool(live.kernels[place as usize]));
+        let banks = roles().filter_map(|role| layout.find(role)).map(|bank| &layout.sections[bank]);
+        let (used, align) =
+            banks.fold((0, own_align), |(used, align), bank| (bank.size.max(used), bank.align.max(align)));
 
-    for (pool, kernels) in pools.into_iter().zip(live.graph.kernels_reaching(&live.kernels, &owners)) {
-        let input = &program.sections[pool];
-        let banks = || kernels.iter().map(|place| Role::Pool(live.kernels[place as usize]));
-        let offset =
-            banks().filter_map(|bank| layout.size(bank)).max().unwrap_or(0).next_multiple_of(input.align);
-        layout.section_offsets[pool] = Some(offset);
-        for bank in banks() {
-            let bank = layout.section(bank);
-            bank.align = bank.align.max(input.align);
-            bank.size = (offset + input.size).next_multiple_of(bank.align);
-            bank.parts.push(pool);
+        let mut end = used.next_multiple_of(align);
+        for &part in &parts {
+            let offset = end.next_multiple_of(program.sections[part].align);
+            layout.section_offsets[part] = Some(offset);
+            end = offset + program.sections[part].size;
+        }
+        for role in roles() {
+            let bank = layout.section(role);
+            (bank.size, bank.align) = (end.next_multiple_of(align), align);
+            bank.parts.extend(&parts);
         }
     }
 }
 
-/// Every kernel that reaches any texture or surface gets a slot for each one in the program, after
-/// the longest of these kernels' parameters.
+/// Every kernel that reaches any texture or surfacegets a slot for each one in the program, after
+/// the longest parameter list of any kernel.
 pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let (program, live) = (&link.program, &link.live);
     let of_type = |kind| {
@@ -61,12 +105,22 @@ pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
         let mut relocations = program.sections[program.functions[function].code].relocations.iter();
         relocations.any(|relocation| matches!(program.symbols[relocation.symbol].kind, SymbolKind::Image(_)))
     };
-    let users: Vec<_> = live.functions.iter().copied().filter(uses_image).collect();
+    let users: Vec<_> = link.resolution.functions.iter().copied().filter(uses_image).collect();
     let mut kernels = roaring::RoaringBitmap::new();
     live.graph.kernels_reaching(&live.kernels, &users).iter().for_each(|set| kernels |= &**set);
+    // A lone kernel answers for every function, even a removed one.
+    if live.kernels.len() == 1 && !users.is_empty() {
+        kernels.insert(0);
+    }
     let banks = || kernels.iter().map(|place| Role::Parameters(live.kernels[place as usize]));
 
-    let start = banks().filter_map(|bank| layout.size(bank)).max().unwrap_or(0).next_multiple_of(SLOT_SIZE);
+    let start = live
+        .kernels
+        .iter()
+        .filter_map(|&kernel| layout.size(Role::Parameters(kernel)))
+        .max()
+        .unwrap_or(0)
+        .next_multiple_of(SLOT_SIZE);
     layout.images = dealt_sort(&images, Tie::Even, &|_, _| Ordering::Equal);
     layout.allocated.extend(layout.images.iter().copied().zip((start..).step_by(SLOT_SIZE as usize)));
     for bank in banks() {

@@ -5,14 +5,15 @@ mod banks;
 mod order;
 mod shared;
 
-use cubin::arch::BANK_SIZE;
+use cubin::arch::{Arch, BANK_SIZE};
 use cubin::elf::Home;
 use foldhash::HashMap;
 use index_vec::{IndexVec, define_index_type, index_vec};
 
 use super::Link;
+use super::resolve::Standing;
 use crate::diagnostics::{Outcome, catalogue};
-use crate::model::{FunctionId, Program, Role, SectionId, SymbolId};
+use crate::model::{FunctionId, Program, Role, SectionId, SymbolId, SymbolKind};
 
 define_index_type! { pub struct OutputId = u32; }
 
@@ -30,8 +31,8 @@ pub struct Layout<'a> {
     pub dynamic_shared: HashMap<FunctionId, u64>,
     /// The images that have slots, in slot order.
     pub images: Vec<SymbolId>,
-    /// For a debugger: the kernel under whose section each shared variable is listed.
-    pub shared_homes: HashMap<SymbolId, FunctionId>,
+    /// For a debugger: the section under which each shared variable is listed.
+    pub shared_homes: HashMap<SymbolId, Role<'a>>,
 }
 
 /// A section of code, data or debug information in the output.
@@ -76,6 +77,13 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// A shared variable's address as a debugger needs it, which counts the reserved bytes.
+    pub fn debug_address(&self, arch: Arch, id: SymbolId) -> u64 {
+        let is_alone = self.shared_homes.get(&id) == Some(&Role::OtherShared)
+            && self.size(Role::OtherShared) == Some(arch.reserved_shared());
+        self.allocated.get(&id).copied().unwrap_or(0) + if is_alone { 0 } else { arch.reserved_shared() }
+    }
+
     /// The section with this role, which is made if it is not there yet.
     fn section(&mut self, role: Role<'a>) -> &mut OutputSection<'a> {
         let new = || {
@@ -85,10 +93,10 @@ impl<'a> Layout<'a> {
         &mut self.sections[id]
     }
 
-    /// Puts an input section at the end of the output section of its role.
-    fn append(&mut self, program: &Program<'a>, id: SectionId) {
+    /// Puts an input section at the end of the output section with this role.
+    fn append(&mut self, program: &Program<'a>, role: Role<'a>, id: SectionId) {
         let input = &program.sections[id];
-        let output = self.section(input.role);
+        let output = self.section(role);
         output.parts.push(id);
         self.section_offsets[id] = Some(output.reserve(input.size, input.align));
     }
@@ -99,19 +107,13 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     let mut layout =
         Layout { section_offsets: index_vec![None; program.sections.len()], ..Layout::default() };
     layout.by_role.reserve(link.live.functions.len() + 2 * link.live.kernels.len());
-    for (id, section) in program.sections.iter_enumerated() {
-        if section.role.owner().is_none() && !section.role.is_shared() {
-            layout.append(program, id);
-        }
-    }
+    place_data(link, &mut layout);
     place_commons(link, &mut layout);
-    for &id in &link.live.functions {
-        let function = &program.functions[id];
-        let own_pool = function.pool.filter(|_| program.is_kernel(id));
-        [Some(function.code), function.parameters, own_pool]
-            .into_iter()
-            .flatten()
-            .for_each(|section| layout.append(program, section));
+    for &function in &link.live.functions {
+        layout.append(program, Role::Code(function), program.functions[function].code);
+        if program.is_kernel(function) {
+            banks::place_own(link, &mut layout, function);
+        }
     }
     banks::place_pools(link, &mut layout);
     banks::place_image_slots(link, &mut layout);
@@ -121,9 +123,44 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     Ok(())
 }
 
-/// Common variables follow the other zero-filled data, in reverse order of first mention.
+/// Joins the sections that belong to no function, in link order. The bytes of a losing variable stay,
+/// but a section that holds nothing else may go.
+fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+    let program = &link.program;
+    let mut has_variable: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
+    for (id, symbol) in program.symbols.iter_enumerated() {
+        if let (SymbolKind::Variable, Home::Section(section)) = (symbol.kind, symbol.home) {
+            let standing = link.resolution.standing(id);
+            let is_global = program.sections[section].role == Role::Global;
+            has_variable[section] |=
+                !(standing == Standing::LostToWeak || is_global && standing.lost_at_once());
+        }
+    }
+    let mut constants_end = 0;
+    for (id, section) in program.sections.iter_enumerated() {
+        match section.role {
+            Role::Global if !has_variable[id] => {}
+            // When nvlink filters kernels it cuts these out, but leaves later symbols at their old
+            // offsets. A hole keeps those offsets right.
+            Role::UserConstants if !has_variable[id] && link.live.filters_kernels => {
+                layout.section(section.role).reserve(section.size, section.align);
+            }
+            Role::UserConstants => {
+                layout.append(program, section.role, id);
+                constants_end = layout.section(section.role).size;
+            }
+            Role::Global | Role::GlobalInit | Role::Debug(_) => layout.append(program, section.role, id),
+            _ => {}
+        }
+    }
+    if let Some(constants) = layout.find(Role::UserConstants) {
+        layout.sections[constants].size = constants_end;
+    }
+}
+
+/// Common variables follow the other zero-filled data, in reverse order of definition.
 fn place_commons(link: &Link<'_>, layout: &mut Layout<'_>) {
-    for &id in link.resolution.symbols.iter().rev() {
+    for &id in link.resolution.definitions.iter().rev() {
         let symbol = &link.program.symbols[id];
         if symbol.home == Home::Common {
             let offset = layout.section(Role::Global).reserve(symbol.size, symbol.value);

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use roaring::RoaringBitmap;
 
 use super::Layout;
@@ -41,34 +41,39 @@ struct Uses {
     kernels_of: HashMap<SymbolId, KernelSet>,
     /// The functions that use `extern __shared__` memory, and the kernels that reach each.
     dynamic: Vec<(FunctionId, KernelSet)>,
+    /// The names under which those functions use it.
+    dynamic_names: Vec<(SymbolId, FunctionId)>,
 }
 
 pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let (program, kernels) = (&link.program, &link.live.kernels);
     let places: HashMap<_, _> = kernels.iter().enumerate().map(|(place, &kernel)| (kernel, place)).collect();
     let mut blocks = vec![Block::default(); kernels.len()];
-    for (block, &kernel) in blocks.iter_mut().zip(kernels) {
-        block.align = program.functions[kernel].shared.map_or(0, |section| program.sections[section].align);
-    }
 
-    let (mut outside_kernels, mut declares_dynamic) = (Vec::new(), false);
-    for &id in &link.resolution.symbols {
+    let mut outside_kernels = Vec::new();
+    for &id in &link.resolution.definitions {
         let symbol = &program.symbols[id];
         let variable = Variable { symbol: id, size: symbol.size, align: symbol.value };
         match program.role_of(id) {
             Some(Role::OtherShared) => outside_kernels.push(variable),
-            Some(Role::KernelShared(kernel)) => {
-                places.get(&kernel).into_iter().for_each(|&place| blocks[place].private.push(variable))
+            // The variables of a kernel's losing copies are not used, but nvlink makes room for them.
+            Some(Role::KernelShared(copy)) => {
+                let kernel = link.resolution.function(program, program.functions[copy].symbol);
+                if let Some(&place) = kernel.and_then(|kernel| places.get(&kernel)) {
+                    blocks[place].private.push(variable);
+                }
             }
-            _ => declares_dynamic |= is_dynamic(link, id),
+            // Dynamic memory is not placed in this way, but it changes the order of equals.
+            _ if is_dynamic(link, id) => outside_kernels.push(variable),
+            _ => {}
         }
     }
 
-    let uses =
-        if outside_kernels.is_empty() && !declares_dynamic { Uses::default() } else { find_uses(link) };
+    let declares_dynamic = outside_kernels.iter().any(|variable| is_dynamic(link, variable.symbol));
+    let uses = if outside_kernels.is_empty() { Uses::default() } else { find_uses(link) };
     let mut contested = Vec::new();
     for variable in dealt_sort(&outside_kernels, Tie::Odd, &|left, right| right.size.cmp(&left.size)) {
-        let users = uses.kernels_of.get(&variable.symbol).cloned().unwrap_or_default();
+        let Some(users) = uses.kernels_of.get(&variable.symbol).cloned() else { continue };
         match users.min().filter(|_| users.len() == 1) {
             Some(only) => blocks[only as usize].private.push(variable),
             None => contested.push((variable, users)),
@@ -77,31 +82,44 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let widest =
         outside_kernels.iter().map(|variable| variable.align).max().filter(|_| !contested.is_empty());
 
-    overlay(&contested, &mut blocks, layout);
-    for (variable, users) in &contested {
-        layout.shared_homes.extend(users.max().map(|place| (variable.symbol, kernels[place as usize])));
-    }
+    let overlay_size = overlay(&contested, &mut blocks, layout);
     for (block, &kernel) in blocks.iter_mut().zip(kernels) {
         let key = |variable: &Variable| (Reverse(variable.align), variable.size);
         for variable in dealt_sort(&block.private, Tie::Even, &|left, right| key(left).cmp(&key(right))) {
             let offset = block.end.next_multiple_of(variable.align);
             (block.end, block.align) = (offset + variable.size, block.align.max(variable.align));
             layout.allocated.insert(variable.symbol, offset);
-            layout.shared_homes.insert(variable.symbol, kernel);
+            layout.shared_homes.insert(variable.symbol, Role::KernelShared(kernel));
         }
     }
     place_dynamic(&uses.dynamic, &mut blocks, layout);
-
-    let everyone_gets_a_section = declares_dynamic && widest == Some(DYNAMIC_ALIGN);
-    for (block, &kernel) in
-        blocks.iter().zip(kernels).filter(|(block, _)| block.align != 0 || everyone_gets_a_section)
-    {
-        let section = layout.section(Role::KernelShared(kernel));
-        section.size = block.end + link.options.arch.reserved_shared();
-        section.align = block.align.max(widest.unwrap_or(1));
+    for (variable, user) in uses.dynamic_names {
+        let start = layout.allocated.entry(variable).or_default();
+        *start = layout.dynamic_shared[&user].max(*start);
     }
-    if declares_dynamic {
-        layout.section(Role::OtherShared).align = DYNAMIC_ALIGN;
+
+    // nvlink tells dynamic memory by a section's alignment, and keeps an empty section only for that.
+    let is_kept = |end: u64, reserved: u64, align: u64| {
+        end != 0 || declares_dynamic && (align == DYNAMIC_ALIGN || align > DYNAMIC_ALIGN && reserved != 0)
+    };
+    let reserved = link.options.arch.reserved_shared();
+    for (block, &kernel) in blocks.iter().zip(kernels) {
+        let align = block.align.max(widest.unwrap_or(0));
+        if is_kept(block.end, reserved, align) {
+            let section = layout.section(Role::KernelShared(kernel));
+            (section.size, section.align) = (block.end + reserved, align);
+        }
+    }
+    let align = widest.unwrap_or(1).max(if declares_dynamic { DYNAMIC_ALIGN } else { 1 });
+    if link.options.debug && (declares_dynamic || !contested.is_empty()) {
+        // A debugger finds the variables that belong to no one kernel in a section of their own.
+        let section = layout.section(Role::OtherShared);
+        (section.size, section.align) = (overlay_size + reserved, align);
+        let dynamic = outside_kernels.iter().filter(|variable| is_dynamic(link, variable.symbol));
+        let homeless = contested.iter().map(|(variable, _)| variable).chain(dynamic);
+        layout.shared_homes.extend(homeless.map(|variable| (variable.symbol, Role::OtherShared)));
+    } else if is_kept(0, 0, align) {
+        layout.section(Role::OtherShared).align = align;
     }
 }
 
@@ -127,9 +145,9 @@ fn find_uses(link: &Link<'_>) -> Uses {
         used.dedup();
         used
     };
-    let used = link.workers.map(&live.functions, 2048, used_by);
+    let used = link.workers.map(&link.resolution.functions, 2048, used_by);
     let (users, used): (Vec<_>, Vec<_>) =
-        live.functions.iter().copied().zip(used).filter(|(_, used)| !used.is_empty()).unzip();
+        link.resolution.functions.iter().copied().zip(used).filter(|(_, used)| !used.is_empty()).unzip();
 
     let mut uses = Uses::default();
     for ((&function, used), kernels) in
@@ -139,16 +157,17 @@ fn find_uses(link: &Link<'_>) -> Uses {
         for variable in fixed {
             add_kernels(uses.kernels_of.entry(variable).or_insert_with(|| kernels.clone()), &kernels);
         }
-        if !dynamic.is_empty() {
+        if !dynamic.is_empty() && !kernels.is_empty() {
             uses.dynamic.push((function, kernels));
+            uses.dynamic_names.extend(dynamic.into_iter().map(|variable| (variable, function)));
         }
     }
     uses
 }
 
 /// Puts each variable in the first group with which it shares no kernel, and lays the groups end to
-/// end. The members of a group lie on top of each other.
-fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
+/// end. The members of a group lie on top of each other. Returns the end of the last group.
+fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) -> u64 {
     #[derive(Default)]
     struct Group {
         kernels: RoaringBitmap,
@@ -184,21 +203,56 @@ fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &m
             (block.end, block.align) = (block.end.max(end), block.align.max(1));
         }
     }
+    end
 }
 
-/// A function's dynamic memory starts after the static memory of all its kernels, and they grow to there.
+/// All `extern __shared__` names are one array, so a kernel and its callees must agree on where it
+/// starts. Kernels that are tied together by such callees all grow to the largest of them.
 fn place_dynamic(users: &[(FunctionId, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
-    for (function, kernels) in users {
-        let start = kernels
-            .iter()
-            .map(|place| blocks[place as usize].end)
-            .max()
-            .unwrap_or(0)
-            .next_multiple_of(DYNAMIC_ALIGN);
-        layout.dynamic_shared.insert(*function, start);
-        for place in kernels.iter() {
-            let block = &mut blocks[place as usize];
-            (block.end, block.align) = (start, block.align.max(DYNAMIC_ALIGN));
+    let mut ties = UnionFind::new(blocks.len());
+    let mut seen = HashSet::default();
+    let distinct: Vec<_> = users
+        .iter()
+        .map(|(_, kernels)| kernels)
+        .filter(|&kernels| seen.insert(Rc::as_ptr(kernels)))
+        .collect();
+    let first = |kernels: &KernelSet| kernels.min().unwrap_or(0) as usize;
+    let members =
+        || distinct.iter().flat_map(|kernels| kernels.iter().map(|place| (first(kernels), place as usize)));
+    members().for_each(|(first, place)| ties.union(first, place));
+
+    let mut starts = vec![0; blocks.len()];
+    for (place, block) in blocks.iter().enumerate() {
+        let start = &mut starts[ties.find(place)];
+        *start = block.end.next_multiple_of(DYNAMIC_ALIGN).max(*start);
+    }
+    for (_, place) in members() {
+        let block = &mut blocks[place];
+        (block.end, block.align) = (starts[ties.find(place)], block.align.max(DYNAMIC_ALIGN));
+    }
+    layout
+        .dynamic_shared
+        .extend(users.iter().map(|(function, kernels)| (*function, blocks[first(kernels)].end)));
+}
+
+/// Disjoint sets of indices.
+struct UnionFind(Vec<usize>);
+
+impl UnionFind {
+    fn new(count: usize) -> Self {
+        Self((0..count).collect())
+    }
+
+    fn find(&mut self, mut index: usize) -> usize {
+        while self.0[index] != index {
+            self.0[index] = self.0[self.0[index]];
+            index = self.0[index];
         }
+        index
+    }
+
+    fn union(&mut self, left: usize, right: usize) {
+        let (left, right) = (self.find(left), self.find(right));
+        self.0[right] = left;
     }
 }
