@@ -13,4 +13,4 @@ mod pipeline;
 mod toolkit;
 mod workers;
 
-pub use cli::run;
+pub use cli::main;

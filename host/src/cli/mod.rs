@@ -6,6 +6,7 @@ mod options_file;
 mod overlay;
 
 use std::ffi::OsString;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -17,11 +18,12 @@ use crate::input::Storage;
 use crate::link::Link;
 use crate::pipeline;
 
-/// Runs warpld as its command does. The first argument is the program's name.
+/// The whole of the `warpld` command. The process should end when it returns, since the link's memory
+/// is left for the system to reclaim.
 ///
 /// The status is nvlink's: 0 on success, 255 after errors, and 1 after a fatal error.
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let mut arguments = arguments.into_iter().peekable();
+pub fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().peekable();
     let program = PathBuf::from(arguments.next().unwrap_or_default());
     let name = if program.file_stem() == Some("nvlink".as_ref()) { "nvlink" } else { "warpld" };
     let printer = Printer { program: name.into(), target: None };
@@ -50,8 +52,8 @@ fn link(program: &Path, words: impl Iterator<Item = OsString>, printer: Printer)
     else {
         return diagnostics.stop_on_errors();
     };
-    let storage = Storage::default();
-    pipeline::run(&mut Link::new(&options, &diagnostics, &storage))
+    let storage = ManuallyDrop::new(Storage::default());
+    pipeline::run(&mut ManuallyDrop::new(Link::new(&options, &diagnostics, &storage)))
 }
 
 /// `None` if the arguments asked for help or the version, which has then been printed.

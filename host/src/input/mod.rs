@@ -42,7 +42,12 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
         paths.iter().enumerate().partition(|(_, path)| is_device_runtime(path));
     let mut units = read_files(link, &ordinary);
     inputs.used_kernels = used_kernels(&units);
-    if link.options.keep_system_libraries || !runtime.is_empty() && leaves_undefined(link, &units) {
+    // nvlink decides when it comes to cudadevrt. Later inputs can need it too.
+    let is_needed = |&(position, _): &(usize, _)| {
+        let earlier = &units[..units.partition_point(|&(other, _)| other < position)];
+        leaves_undefined(link, earlier) || earlier.len() < units.len() && leaves_undefined(link, &units)
+    };
+    if link.options.keep_system_libraries || runtime.first().is_some_and(is_needed) {
         let runtime = read_files(link, &runtime);
         if let Some(patterns) = &mut inputs.used_kernels {
             patterns.extend(used_kernels(&runtime).into_iter().flatten());

@@ -4,9 +4,14 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo_herd::{Herd, Member};
 use memmap2::{Mmap, UncheckedAdvice};
+
+/// This much of the inputs is never released. A release interrupts every other thread, which costs
+/// more than the memory is worth in a small link.
+const RESIDENT_SIZE: usize = 32 << 20;
 
 /// Mapped files, decompressed images and copied names. Nothing is freed until the link ends.
 #[derive(Default)]
@@ -14,13 +19,14 @@ pub struct Storage {
     maps: boxcar::Vec<Mmap>,
     buffers: boxcar::Vec<Vec<u8>>,
     arenas: Herd,
+    mapped_size: AtomicUsize,
 }
 
 /// Some or all of an input.
 #[derive(Clone, Copy, Default)]
 pub struct Bytes<'a> {
     pub data: &'a [u8],
-    /// The mapping that `data` lies in, if any.
+    /// The mapping that `data` lies in, if its pages are to be released.
     map: Option<&'a Mmap>,
 }
 
@@ -34,7 +40,8 @@ impl Storage {
         match unsafe { Mmap::map(&file) } {
             Ok(map) if !map.is_empty() => {
                 let map = &self.maps[self.maps.push(map)];
-                Ok(Bytes { data: map, map: Some(map) })
+                let total = self.mapped_size.fetch_add(map.len(), Ordering::Relaxed) + map.len();
+                Ok(Bytes { data: map, map: (total > RESIDENT_SIZE).then_some(map) })
             }
             _ => {
                 let mut buffer = Vec::new();

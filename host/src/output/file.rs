@@ -60,6 +60,14 @@ impl StagedFile {
         matches!(self.stage, Stage::Beside { .. })
     }
 
+    /// Sets the room aside in one step. Without this, ext4 starts writing to disk during the rename.
+    pub fn reserve(&self, size: u64) {
+        if let Stage::Beside { file, .. } = &self.stage {
+            // Not every file system can; if the disk is full, a write will say so.
+            let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size);
+        }
+    }
+
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         let written = match &self.stage {
             Stage::Beside { file, .. } => file.as_file().write_all_at(bytes, offset),

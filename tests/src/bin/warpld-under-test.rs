@@ -1,5 +1,5 @@
 //! warpld itself. Cargo only tells tests where their own package's programs are.
 
 fn main() -> std::process::ExitCode {
-    warpld::run(std::env::args_os())
+    warpld::main()
 }
