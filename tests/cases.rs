@@ -1,2 +1,109 @@
-//! x
-fn main() {}
+//! Links each folder of `cases/` with nvlink and with warpld, and requires the same outcome.
+//!
+//! A folder's `.cu` files are compiled with `nvcc -dc` and its `.ptx` files with `ptxas -c`, in name order.
+//! A line `// link: FLAGS` in any of them adds flags to the link. Folders named `error-*` must fail.
+//! With `WARPLD_TEST_MATRIX=full`, every architecture is tried in every mode.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use warpld_tests::compare::Comparison;
+use warpld_tests::tools::{self, project, toolkit};
+
+#[derive(Clone, Copy)]
+struct Mode {
+    name: &'static str,
+    compile: Option<&'static str>,
+    link: Option<&'static str>,
+}
+
+const OPTIMISED: Mode = Mode { name: "opt", compile: None, link: None };
+const LINE_INFO: Mode = Mode { name: "lineinfo", compile: Some("-lineinfo"), link: None };
+const DEBUG: Mode = Mode { name: "debug", compile: Some("-G"), link: Some("-g") };
+
+fn matrix() -> Vec<(&'static str, Mode)> {
+    if std::env::var("WARPLD_TEST_MATRIX").is_ok_and(|matrix| matrix == "full") {
+        let archs = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"];
+        return archs
+            .into_iter()
+            .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG].map(|mode| (arch, mode)))
+            .collect();
+    }
+    vec![("sm_80", OPTIMISED), ("sm_90", LINE_INFO), ("sm_90", DEBUG)]
+}
+
+fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    entries.sort();
+    entries
+}
+
+fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
+    let folder = tempfile::Builder::new().prefix("warpld-case-").tempdir()?;
+    let mut arguments =
+        vec![format!("--arch={arch}"), format!("-L{}/lib", toolkit().display()), "-lcudadevrt".into()];
+    arguments.extend(mode.link.map(String::from));
+    for source in sorted_entries(case) {
+        let text = fs::read_to_string(&source)?;
+        let flags =
+            text.lines().filter_map(|line| line.strip_prefix("// link:")).flat_map(str::split_whitespace);
+        arguments.extend(flags.map(String::from));
+        match source.extension().and_then(|extension| extension.to_str()) {
+            Some("cu") => {
+                let object = source.with_extension("o").file_name().unwrap().to_string_lossy().into_owned();
+                let target = format!("-gencode=arch={},code={arch}", arch.replace("sm_", "compute_"));
+                let mut nvcc = tools::command(
+                    folder.path(),
+                    tools::tool("nvcc"),
+                    ["-std=c++17", "-w", "-dc", &target, "-o", &object],
+                );
+                tools::succeed(nvcc.args(mode.compile).arg(&source));
+                arguments.push(object);
+            }
+            Some("ptx") => {
+                let cubin =
+                    source.with_extension("cubin").file_name().unwrap().to_string_lossy().into_owned();
+                tools::succeed(
+                    tools::command(folder.path(), tools::tool("ptxas"), ["-c", "-arch", arch, "-o", &cubin])
+                        .arg(&source),
+                );
+                arguments.push(cubin);
+            }
+            _ => {}
+        }
+    }
+
+    let comparison =
+        Comparison::run(folder.path(), env!("CARGO_BIN_EXE_warpld-under-test").as_ref(), &arguments);
+    let mut problems = comparison.differences();
+    // -G changes register counts and keeps dead code, so it can change which links fail.
+    let must_fail = case.file_name().unwrap().to_string_lossy().starts_with("error-");
+    if mode.link.is_none() && must_fail != comparison.nvlink.cubin.is_none() {
+        problems.push(format!(
+            "the case does not do what its name says: nvlink gave {:?}",
+            comparison.nvlink.run
+        ));
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(format!(
+        "{}\nthe files are in {}",
+        problems[..problems.len().min(10)].join("\n"),
+        folder.keep().display()
+    )
+    .into())
+}
+
+fn main() {
+    let mut trials = Vec::new();
+    for case in sorted_entries(&project().join("tests/cases")) {
+        for (arch, mode) in matrix() {
+            let (name, case) =
+                (format!("{}::{arch}::{}", case.file_name().unwrap().display(), mode.name), case.clone());
+            trials.push(Trial::test(name, move || check(&case, arch, mode)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -252,7 +252,10 @@ impl<'a> Cubin<'a> {
     }
 
     fn call_graph(&self, bytes: &[u8]) -> cubin::Result<Vec<String>> {
-        let mut statements = vec![format!("{} bytes", bytes.len())];
+        let mut statements: Vec<_> = callgraph::pairs(bytes)?
+            .filter(|pair| pair[0] == 0)
+            .map(|heading| format!("{heading:?}"))
+            .collect();
         callgraph::read(bytes, |part, [left, right]| {
             let right = if matches!(part, Part::Calls | Part::AddressUses) {
                 self.symbol(right)

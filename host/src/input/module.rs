@@ -298,13 +298,13 @@ impl<'a> Reader<'_, 'a> {
 
     fn tables(&mut self, image: Bytes<'a>, name: &str) -> Result<Module<'a>> {
         let (mut note, mut tool_notes, mut attributes, mut compat) =
-            (None, &[][..], None, Records::default());
+            (None, &[][..], Records::default(), Records::default());
         for header in self.file.sections() {
             match header.kind {
                 SectionType::REL | SectionType::RELA => self.relocations(&header)?,
                 SectionType::CALLGRAPH => self.call_graph(&header)?,
                 SectionType::PROTOTYPE => self.prototypes(&header)?,
-                SectionType::INFO if header.info == 0 => attributes = Some(self.module_attributes(&header)?),
+                SectionType::INFO if header.info == 0 => attributes = self.module_attributes(&header)?,
                 SectionType::INFO => {
                     let owner = self.owner(&header)?;
                     self.program.functions[owner].attributes = Some(self.attributes(&header)?);

@@ -45,6 +45,7 @@ pub fn compile(
     let run = Command::new(&ptxas)
         .current_dir(folder.path())
         .args(recorded.map(OsStr::from_bytes))
+        .args(options.debug.then_some("-g"))
         .args([&format!("-arch={}", ptx.arch), "-m64", "-c", "input.ptx", "-o", "output.cubin"])
         .output()
         .map_err(could_not_run)?;

@@ -59,7 +59,8 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
 
     link.live = Live { graph, functions, kernels, needed, filters_kernels: patterns.is_some() };
     warn_of_uncalled_addresses(link);
-    report_undefined(link)
+    report_undefined(link);
+    Ok(())
 }
 
 /// Glob patterns for the kernels that stay, or `None` if all stay.
@@ -88,7 +89,7 @@ fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
 }
 
 fn warn_of_uncalled_addresses(link: &Link<'_>) {
-    if !link.options.extra_warnings {
+    if !link.options.extra_warnings || link.options.debug {
         return;
     }
     for symbol in link.resolution.symbols.iter().map(|&id| &link.program.symbols[id]) {
@@ -101,7 +102,7 @@ fn warn_of_uncalled_addresses(link: &Link<'_>) {
     }
 }
 
-fn report_undefined(link: &Link<'_>) -> Outcome {
+fn report_undefined(link: &Link<'_>) {
     let program = &link.program;
     let is_missing = |&id: &SymbolId| {
         let symbol = &program.symbols[id];
@@ -115,12 +116,8 @@ fn report_undefined(link: &Link<'_>) -> Outcome {
             program.symbols[symbol].text(),
             program.file_of(symbol)
         );
-        let problem = catalogue::UNDEFINED_REFERENCE.with(text);
-        if missing.peek().is_none() {
-            link.diagnostics.emit(problem.notes(link.inputs.skipped.iter().cloned()));
-            return link.diagnostics.stop_on_errors();
-        }
-        link.diagnostics.emit(problem);
+        // Skipped inputs may explain any of these, so they are listed once, at the end.
+        let hints = link.inputs.skipped.iter().filter(|_| missing.peek().is_none()).cloned();
+        link.diagnostics.emit(catalogue::UNDEFINED_REFERENCE.with(text).notes(hints));
     }
-    Ok(())
 }

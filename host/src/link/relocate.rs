@@ -106,7 +106,9 @@ fn fate(link: &Link<'_>, section: &Section<'_>, relocation: &Relocation<SymbolId
                 let elsewhere = if link.options.debug { offset().unwrap_or(0) } else { NO_OFFSET };
                 fill(Some(user.copied().unwrap_or(elsewhere)), None)
             }
-            (Provider::ParameterBankSize, _) => fill(Some(NO_OFFSET), None),
+            (Provider::UserBankSize, _) => {
+                fill(Some(link.layout.size(Role::UserConstants).unwrap_or(NO_OFFSET)), None)
+            }
             // Without tables, a call through a pointer needs no offset into one.
             (Provider::UnifiedTables, _) if symbol.name.ends_with(b"_OFFSET") => Ok(Fate::Dropped),
             _ if is_debug => Ok(Fate::Dropped),

@@ -42,8 +42,8 @@ pub struct Module<'a> {
     pub symbols: Range<SymbolId>,
     pub note: CudaNote,
     pub tool_notes: &'a [u8],
-    /// `.nv.info`, where the module has one. Symbol indices in all records are the module's own.
-    pub attributes: Option<Records<'a>>,
+    /// `.nv.info`. Symbol indices in all records are the module's own.
+    pub attributes: Records<'a>,
     pub compat: Records<'a>,
 }
 

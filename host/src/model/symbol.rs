@@ -47,8 +47,8 @@ pub enum Provider {
     DynamicShared,
     /// The unified function and data tables, which ordinary programs do without.
     UnifiedTables,
-    /// The size of the parameter bank, for which nvlink writes all ones.
-    ParameterBankSize,
+    /// The size of all `__constant__` data, by which code tells whether a pointer leads there.
+    UserBankSize,
     /// Nobody: a reference to it is an error.
     Nobody,
 }
@@ -119,7 +119,7 @@ impl<'a> Symbol<'a> {
             SymbolKind::Other(_) if name.starts_with(b"__UFT") || name.starts_with(b"__UDT") => {
                 Provider::UnifiedTables
             }
-            SymbolKind::Other(_) if name == b".nv.ptx.const0.size" => Provider::ParameterBankSize,
+            SymbolKind::Other(_) if name == b".nv.ptx.const0.size" => Provider::UserBankSize,
             _ => Provider::Nobody,
         }
     }

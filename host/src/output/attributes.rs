@@ -33,23 +33,23 @@ impl<'w, 'a> Attributes<'w, 'a> {
         }
     }
 
-    /// `.nv.info`, if any input has one.
+    /// `.nv.info`, unless it would be empty.
     pub fn of_program(&self) -> Option<Vec<u8>> {
         let (link, program) = (self.link, &self.link.program);
-        program.modules.iter().find_map(|module| module.attributes)?;
+
         let modules: Vec<_> = program.modules.indices().rev().collect();
         let mut out = link.workers.map(&modules, 128, |&module| self.of_module(module)).concat();
         for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels) {
             let symbol = self.numbers.index(link, program.functions[kernel].symbol);
             write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
         }
-        Some(out)
+        (!out.is_empty()).then_some(out)
     }
 
     fn of_module(&self, module: ModuleId) -> Vec<u8> {
         let (link, program) = (self.link, &self.link.program);
         let module = &program.modules[module];
-        let records: Vec<_> = module.attributes.unwrap_or_default().collect();
+        let records: Vec<_> = module.attributes.collect();
         let mut out = Vec::new();
         for record in records.iter().rev() {
             let function = record.subject().and_then(|subject| program.function_of(module.symbol(subject)));

@@ -19,7 +19,7 @@ pub fn compare(folder: &Path, warpld: &Path, seed: u64, arch: &str) -> Compariso
         let (source, cubin) = (format!("{file}.ptx"), format!("{file}.cubin"));
         fs::write(folder.join(&source), ptx::source(&program, file, arch)).unwrap();
         tools::succeed(
-            &mut tools::command(folder, tools::tool("ptxas"), ["-c", "-arch", arch, &source, "-o", &cubin])
+            tools::command(folder, tools::tool("ptxas"), ["-c", "-arch", arch, &source, "-o", &cubin])
                 .args(program.has_line_info.then_some("-lineinfo")),
         );
         arguments.push(cubin);

@@ -65,7 +65,7 @@ fn declaration(program: &Program, index: usize, variable: &Variable, file: usize
         Storage::Texture => (format!("{linkage} .global .texref v{index}"), None),
         Storage::Surface => (format!("{linkage} .global .surfref v{index}"), None),
         Storage::FunctionPointer(function) => (pointer, Some(format!("f{function}_"))),
-        Storage::DataPointer(target) if program.variables[target].size % 2 == 0 => {
+        Storage::DataPointer(target) if program.variables[target].size.is_multiple_of(2) => {
             (pointer, Some(format!("generic(v{target})+1")))
         }
         Storage::DataPointer(target) => (pointer, Some(format!("v{target}"))),

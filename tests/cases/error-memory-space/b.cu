@@ -1,0 +1,2 @@
+__device__ int limit = 1;
+__managed__ int count = 2;

@@ -1,0 +1,1 @@
+extern "C" __device__ long convert(int x) { return x; }

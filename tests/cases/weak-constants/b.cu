@@ -1,0 +1,2 @@
+#include "scaled.cuh"
+void launch_b(double* p) { scaled<<<1, 1>>>(p); }

@@ -1,0 +1,115 @@
+//! Bad input gets an error that names the file and the cause, and never a crash.
+
+use cubin::reloc::RelocationType;
+
+use crate::sandbox::{Sandbox, section};
+
+#[test]
+fn unreadable_files_are_all_named() {
+    let phrases = [
+        "Could not open input file 'gone.o'",
+        "No such file",
+        "Could not open input file '.'",
+        "Is a directory",
+    ];
+    Sandbox::new().refuse("-arch sm_90 gone.o kernel.cubin .", 1, &phrases);
+}
+
+#[test]
+fn truncated_files_are_refused() {
+    let sandbox = Sandbox::new();
+    for line in [
+        "nvcc -arch=sm_90 -dc library.cu",
+        "nvcc -arch=sm_90 -rdc=true -fatbin library.cu",
+        "ar rcs library.a library.o",
+    ] {
+        sandbox.run(line);
+    }
+    for extension in ["cubin", "o", "fatbin", "a"] {
+        let (whole, name) = (sandbox.read(&format!("library.{extension}")), format!("cut.{extension}"));
+        for length in [3, 40, whole.len() / 2, whole.len() - 9] {
+            sandbox.write(&name, &whole[..length]);
+            sandbox.refuse(&format!("-arch sm_90 kernel.cubin {name}"), 1, &[&name, "truncated"]);
+        }
+    }
+    sandbox.write("empty.cubin", "");
+    sandbox.refuse("-arch sm_90 empty.cubin", 1, &["'empty.cubin': it is empty"]);
+    sandbox.write("text.cubin", "not a cubin at all");
+    sandbox.refuse("-arch sm_90 text.cubin", 1, &["'text.cubin': it is not a cubin"]);
+}
+
+#[test]
+fn cubins_that_cannot_be_linked_are_refused() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.agree("-arch sm_80 kernel.cubin").warpld.run.stderr.contains("it holds code for sm_90"));
+    sandbox.link(crate::sandbox::SAMPLE);
+    sandbox.refuse("-arch sm_90 out.cubin", 1, &["'out.cubin' is already linked"]);
+    sandbox.run("nvcc -gencode=arch=compute_90,code=lto_90 -dc library.cu");
+    sandbox.refuse("-arch sm_90 library.o", 1, &["LTO objects found", "'library.o' holds lto_90"]);
+}
+
+#[test]
+fn relocations_that_are_not_understood_are_refused() {
+    let sandbox = Sandbox::new();
+    let original = sandbox.read("library.cubin");
+    let entry = section(&original, ".rela.text._Z5blendf").offset as usize;
+    let (offset, kind, symbol, addend) = (entry, entry + 8, entry + 12, entry + 16);
+    let cases: [(usize, u32, i32, &str); 5] = [
+        (kind, 999, 1, "unknown relocation type 999"),
+        (offset, 1 << 20, 1, "lies outside its section"),
+        (symbol, 5000, 1, "names symbol 5000"),
+        (addend, 1 << 20, 255, "does not fit the field"),
+        (kind, RelocationType::ABS20_44.0, 0, ""),
+    ];
+    for (place, value, status, cause) in cases {
+        let mut image = original.clone();
+        image[place..place + 4].copy_from_slice(&value.to_le_bytes());
+        sandbox.write("edited.cubin", image);
+        match status {
+            0 => drop(sandbox.agree_and_link("-arch sm_90 kernel.cubin edited.cubin")),
+            _ => sandbox.refuse("-arch sm_90 kernel.cubin edited.cubin", status, &["'edited.cubin'", cause]),
+        }
+    }
+}
+
+#[test]
+fn a_fatbin_that_lies_about_its_size_is_refused() {
+    const FULL_SIZE_OF_FIRST_ENTRY: usize = 16 + 56;
+    let sandbox = Sandbox::new();
+    for mode in ["speed", "size"] {
+        sandbox.run(&format!("nvcc -gencode=arch=compute_90,code=sm_90 -rdc=true -fatbin --compress-mode={mode} -Xfatbin -compress-all library.cu"));
+        let mut fatbin = sandbox.read("library.fatbin");
+        fatbin[FULL_SIZE_OF_FIRST_ENTRY..][..8].copy_from_slice(&(1_u64 << 40).to_le_bytes());
+        sandbox.write("library.fatbin", fatbin);
+        sandbox.refuse(
+            "-arch sm_90 library.fatbin",
+            1,
+            &["'library.fatbin'", "does not unpack to the 1099511627776 bytes"],
+        );
+    }
+}
+
+/// `WARPLD_TEST_MUTATIONS` sets a longer run.
+#[test]
+fn damaged_cubins_never_crash_the_link() {
+    let sandbox = Sandbox::new();
+    let originals = [sandbox.read("kernel.cubin"), sandbox.read("library.cubin")];
+    let mut rng = fastrand::Rng::with_seed(1);
+    for round in 0..std::env::var("WARPLD_TEST_MUTATIONS").map_or(1500, |count| count.parse().unwrap()) {
+        let mut images = originals.clone();
+        let image = &mut images[round % 2];
+        for _ in 0..rng.usize(1..5) {
+            // Most fields are aligned words that hold small numbers.
+            let place = rng.usize(..image.len()) & !(if rng.bool() { 3 } else { 0 });
+            image[place] = if rng.bool() { rng.u8(..32) } else { rng.u8(..) };
+        }
+        sandbox.write("kernel.cubin", &images[0]);
+        sandbox.write("library.cubin", &images[1]);
+        let run = sandbox.warpld(&format!(
+            "{} -v -o /dev/null {}",
+            crate::sandbox::SAMPLE,
+            ["", "-g"][round / 2 % 2]
+        ));
+        assert!(matches!(run.status, Some(0 | 1 | 255)), "round {round}: {run:?}");
+    }
+}

@@ -1,0 +1,57 @@
+//! Links too large for the ordinary ELF header, and too deep for recursion.
+
+use cubin::elf::{self, write::EXTENDED_SECTION_COUNT};
+
+use crate::sandbox::{Sandbox, says};
+
+const FUNCTIONS_PER_FILE: usize = 50;
+
+/// Writes files that form one chain of calls, by putting numbers into the names of one compiled file.
+fn write_chain(sandbox: &Sandbox, files: usize) -> String {
+    let mut body = String::from(".extern .func next0000_0();\n");
+    for index in (0..FUNCTIONS_PER_FILE).rev() {
+        let callee = if index + 1 == FUNCTIONS_PER_FILE {
+            "next0000_0".into()
+        } else {
+            format!("this0000_{}", index + 1)
+        };
+        body += &format!(".visible .func this0000_{index}() {{ call {callee}, (); bar.sync 0; ret; }}\n");
+    }
+    sandbox.assemble("link", "sm_90", &body);
+    let template = sandbox.read("link.cubin");
+    let places =
+        |word: &[u8]| (0..template.len()).filter(|&at| template[at..].starts_with(word)).collect::<Vec<_>>();
+    let (own, next) = (places(b"this0000"), places(b"next0000"));
+    for file in 0..files {
+        let mut image = template.clone();
+        for (places, number) in [(&own, file), (&next, file + 1)] {
+            places
+                .iter()
+                .for_each(|&at| image[at..at + 8].copy_from_slice(format!("part{number:04}").as_bytes()));
+        }
+        sandbox.write(&format!("{file}.cubin"), image);
+    }
+    let ends = format!(
+        ".extern .func part0000_0(); .visible .func part{files:04}_0() {{ bar.sync 9; ret; }}
+         .visible .shared .b8 tile[8]; .visible .entry kernel() {{ st.shared.b8 [tile], 1; call part0000_0, (); ret; }}"
+    );
+    sandbox.assemble("ends", "sm_90", &ends);
+    (0..files).map(|file| format!("{file}.cubin ")).collect::<String>() + "ends.cubin -arch sm_90"
+}
+
+#[test]
+fn more_sections_than_the_header_can_count() {
+    let sandbox = Sandbox::new();
+    let line = write_chain(&sandbox, 450);
+    let cubin = sandbox.link(&format!("{line} --threads 1"));
+    let image = sandbox.read("out.cubin");
+    assert!(elf::File::parse(&image).unwrap().sections().len() > EXTENDED_SECTION_COUNT as usize);
+    assert!(
+        says(&cubin, ".nv.info.kernel", "NUM_BARRIERS Byte(10)"),
+        "the end of the chain reaches the kernel"
+    );
+    assert!(says(&cubin, ".symtab", "kernel GLOBAL FUNCTION flags 0x10 at .text.kernel+0x0"));
+
+    assert_eq!(sandbox.warpld(&format!("{line} --threads 8 -o parallel.cubin")).status, Some(0));
+    assert!(sandbox.read("parallel.cubin") == image, "the bytes do not depend on the number of threads");
+}
