@@ -10,6 +10,7 @@ mod model;
 mod options;
 mod output;
 mod pipeline;
+mod plugin;
 mod toolkit;
 mod workers;
 

@@ -21,14 +21,17 @@ pub fn tool(name: &str) -> PathBuf {
     toolkit().join("bin").join(name)
 }
 
-/// A command that runs in `folder` and cannot see the machine's own toolkit settings.
+/// A command that runs in `folder` and cannot see the user's own settings.
 pub fn command<S: AsRef<OsStr>>(
     folder: &Path,
     program: impl AsRef<OsStr>,
     arguments: impl IntoIterator<Item = S>,
 ) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(folder).env_remove("CUDA_HOME").env_remove("CUDA_PATH");
+    command.args(arguments).current_dir(folder);
+    for variable in ["CUDA_HOME", "CUDA_PATH", "WARPLD_FLAGS", "WARPLD_PIPELINE", "WARPLD_LOG"] {
+        command.env_remove(variable);
+    }
     command
 }
 

@@ -8,6 +8,7 @@ mod gpu;
 mod inputs;
 mod outputs;
 mod overlay;
+mod plugins;
 mod random;
 mod sandbox;
 mod scale;

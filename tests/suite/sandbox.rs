@@ -77,7 +77,7 @@ impl Sandbox {
     /// warpld, on a machine that has no toolkit on `PATH`.
     pub fn command(&self, line: &str) -> Command {
         let mut command = tools::command(self.folder(), WARPLD, words(line));
-        command.env("PATH", "");
+        command.env("PATH", "").env("RUST_BACKTRACE", "0");
         command
     }
 

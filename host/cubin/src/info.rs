@@ -37,6 +37,11 @@ named_numbers! {
 }
 
 impl Attribute {
+    /// Whether the payload holds symbol indices.
+    pub fn names_symbols(self) -> bool {
+        self.starts_with_symbol() || self == Self::EXTERNS
+    }
+
     /// Whether the payload starts with a symbol index.
     fn starts_with_symbol(self) -> bool {
         matches!(

@@ -54,6 +54,11 @@ named_numbers! {
     }
 }
 
+/// The size of every instruction from sm_75 on.
+pub const INSTRUCTION_SIZE: u64 = 16;
+/// The bits of an instruction that schedule it, and that no relocation touches.
+pub const CONTROL_BITS: u128 = u128::MAX << 105;
+
 /// What can be done with a relocation type.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Action {

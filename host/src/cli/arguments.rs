@@ -8,6 +8,7 @@ use cubin::Arch;
 
 use crate::diagnostics::{Diagnostic, Policy, catalogue};
 use crate::options::{KeptKernels, Options};
+use crate::pipeline::{Inspection, Request};
 use crate::toolkit::Toolkit;
 
 const DEAD_CODE: &str = "Dead code";
@@ -56,7 +57,7 @@ pub const UNSUPPORTED: [(&str, &str); 32] = [
     name = "warpld",
     version,
     args_override_self = true,
-    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]",
+    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld new-plugin DIR [--lang c]",
     after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two."
 )]
 pub struct Arguments {
@@ -141,6 +142,11 @@ pub struct Arguments {
     /// The host output is a shared library. The cubin is the same either way
     #[arg(long, help_heading = DRIVERS)]
     shared: bool,
+
+    #[command(flatten)]
+    pub request: Request,
+    #[command(flatten)]
+    pub inspection: Inspection,
 }
 
 /// A value of `-arch`.

@@ -29,11 +29,16 @@ pub struct CommandLine {
     values: HashMap<String, OsString>,
 }
 
-pub fn normalise(words: impl Iterator<Item = OsString>) -> Result<CommandLine, Diagnostic> {
+/// `more` follows `words`, but cannot supply the value of their last option.
+pub fn normalise(
+    words: impl Iterator<Item = OsString>,
+    more: Vec<OsString>,
+) -> Result<CommandLine, Diagnostic> {
     let mut command = Arguments::command();
     command.build();
     let mut line = CommandLine::default();
     line.read(&command, &mut words.into_iter(), 0)?;
+    line.read(&command, &mut more.into_iter(), 0)?;
     Ok(line)
 }
 

@@ -15,6 +15,12 @@ pub fn read(path: &Path) -> Result<Vec<OsString>, Diagnostic> {
         .map_err(|cause| problem("read").note(cause))
 }
 
+/// The arguments in `WARPLD_FLAGS`, for builds whose link line cannot be edited.
+pub fn from_environment() -> Result<Vec<OsString>, Diagnostic> {
+    let flags = std::env::var_os("WARPLD_FLAGS").unwrap_or_default().into_vec();
+    split(&flags).map_err(|cause| catalogue::BAD_OPTION.with("Could not read WARPLD_FLAGS").note(cause))
+}
+
 fn split(text: &[u8]) -> Result<Vec<OsString>, &'static str> {
     if text.contains(&0) {
         return Err("it is not plain text; if it is UTF-16, save it as UTF-8");

@@ -16,6 +16,18 @@ catalogue! {
     NO_TOOLKIT = Fatal "no-toolkit";
     OVERLAY_FAILED = Fatal "overlay-failed";
 
+    // Pipelines and plugins
+    BAD_PIPELINE = Fatal "bad-pipeline";
+    UNUSED_PLUGIN = Warning "unused-plugin";
+    PASS_INFO = Info "pass-info";
+    PASS_WARNING = Warning "pass-warning";
+    PASS_ERROR = Error "pass-error";
+    PASS_FAULT = Fatal "pass-fault";
+    PLUGIN_CRASHED = Fatal "plugin-crashed";
+    PASS_TIME = Info "pass-time";
+    BROKEN_MODEL = Fatal "broken-model";
+    SCAFFOLD_FAILED = Fatal "scaffold-failed";
+
     // Inputs
     UNREADABLE_INPUT = Fatal "unreadable-input";
     BAD_INPUT = Fatal "bad-input";

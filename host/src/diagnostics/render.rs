@@ -10,12 +10,25 @@ use super::{Diagnostic, Severity};
 #[derive(Clone)]
 pub struct Printer {
     /// The word that starts each line.
-    pub program: String,
+    pub program: &'static str,
     /// Named after each message, for builds that link for several targets.
     pub target: Option<Arch>,
 }
 
 impl Printer {
+    /// Starts each line with `nvlink` if the process runs under that name.
+    pub fn for_process() -> Self {
+        let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+        Self {
+            program: if program.file_stem() == Some("nvlink".as_ref()) { "nvlink" } else { "warpld" },
+            target: None,
+        }
+    }
+
+    /// The message's text, for one that no policy applies to.
+    pub fn render_as_is(&self, diagnostic: &Diagnostic) -> String {
+        self.render(diagnostic.descriptor.severity, diagnostic)
+    }
     pub(super) fn print(&self, severity: Severity, diagnostic: &Diagnostic) {
         // With standard error closed, the exit status is all that can be reported.
         let _ = std::io::stderr().write_all(self.render(severity, diagnostic).as_bytes());

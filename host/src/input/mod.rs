@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use cubin::elf::Home;
 
+pub use module::{MAX_ALIGN, MAX_SIZE};
 pub use storage::{Bytes, Storage};
 use unit::{Reader, Source, Unit};
 
@@ -30,8 +31,8 @@ pub struct Inputs {
     pub used_kernels: Option<Vec<Vec<u8>>>,
     /// Inputs that gave no code, each with the reason. One of them may explain an undefined symbol.
     pub skipped: Vec<String>,
-    /// Whether cudadevrt was offered and not needed.
-    pub dropped_runtime: bool,
+    /// cudadevrt, if it was offered and not needed.
+    pub dropped_runtime: Option<PathBuf>,
 }
 
 /// Reads all inputs in parallel.
@@ -45,7 +46,10 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     // nvlink decides when it comes to cudadevrt. Later inputs can need it too.
     let is_needed = |&(position, _): &(usize, _)| {
         let earlier = &units[..units.partition_point(|&(other, _)| other < position)];
-        leaves_undefined(link, earlier) || earlier.len() < units.len() && leaves_undefined(link, &units)
+        let leaves_undefined = |units: &[(usize, Unit<'_>)]| {
+            leaves_undefined(link, units.iter().flat_map(|(_, unit)| &unit.modules))
+        };
+        leaves_undefined(earlier) || earlier.len() < units.len() && leaves_undefined(&units)
     };
     if link.options.keep_system_libraries || runtime.first().is_some_and(is_needed) {
         let runtime = read_files(link, &runtime);
@@ -55,7 +59,7 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
         units.extend(runtime);
         units.sort_by_key(|&(position, _)| position);
     } else {
-        inputs.dropped_runtime = !runtime.is_empty();
+        inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
     }
 
     let (mut modules, mut diagnostics) = (Vec::new(), Vec::new());
@@ -68,6 +72,36 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     link.program = Program::concat(modules);
     link.inputs = inputs;
     link.diagnostics.emit_all(diagnostics)
+}
+
+/// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
+/// lists in force.
+pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
+    let append = |link: &mut Link<'_>, path: &Path| {
+        let (mut module_ids, modules_before) = (Vec::new(), link.program.modules.len());
+        for (_, unit) in read_files(link, &[(0, &path.to_owned())]) {
+            link.diagnostics
+                .emit_all(unit.diagnostics)
+                .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
+            unit.modules.into_iter().for_each(|module| link.program.append(module));
+            module_ids.extend(unit.module_ids);
+        }
+        if link.program.modules.len() == modules_before {
+            return Err(format!(
+                "'{}' has no relocatable device code for {}",
+                path.display(),
+                link.options.arch
+            ));
+        }
+        Ok(module_ids)
+    };
+    append(link, path)?;
+    if link.inputs.dropped_runtime.is_some() && leaves_undefined(link, std::iter::once(&link.program)) {
+        let runtime = link.inputs.dropped_runtime.take().unwrap_or_default();
+        let module_ids = append(link, &runtime)?;
+        link.inputs.module_ids.extend(module_ids);
+    }
+    Ok(())
 }
 
 /// The named inputs, then the `-l` libraries. An archive counts once, however often it is named.
@@ -134,9 +168,12 @@ fn used_kernels(units: &[(usize, Unit<'_>)]) -> Option<Vec<Vec<u8>>> {
     (!patterns.is_empty()).then_some(patterns)
 }
 
-/// Whether some name is mentioned that neither these units nor the driver define.
-fn leaves_undefined(link: &Link<'_>, units: &[(usize, Unit<'_>)]) -> bool {
-    let symbols = || units.iter().flat_map(|(_, unit)| &unit.modules).flat_map(|module| &module.symbols);
+/// Whether some name is mentioned that neither these parts nor the driver define.
+fn leaves_undefined<'p, 'a: 'p>(
+    link: &Link<'_>,
+    parts: impl Iterator<Item = &'p Program<'a>> + Clone,
+) -> bool {
+    let symbols = || parts.clone().flat_map(|part| &part.symbols);
     let mut defined = vec![false; link.names.count()];
     for symbol in symbols().filter(|symbol| symbol.home != Home::Undefined) {
         symbol.key.inspect(|key| defined[key.index()] = true);

@@ -16,9 +16,9 @@ use crate::model::{
 };
 
 /// Far above any real alignment, and low enough that padding cannot exhaust memory.
-const MAX_ALIGN: u64 = 1 << 24;
+pub const MAX_ALIGN: u64 = 1 << 24;
 /// More than any GPU has, and low enough that sums of sizes cannot overflow.
-const MAX_SIZE: u64 = 1 << 40;
+pub const MAX_SIZE: u64 = 1 << 40;
 
 /// A program of this one module.
 pub fn read<'a>(

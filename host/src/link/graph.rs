@@ -1,6 +1,6 @@
 //! The call graph, condensed so that questions about everything a kernel reaches take one sweep.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 use roaring::RoaringBitmap;
@@ -49,7 +49,7 @@ pub struct CallGraph {
 }
 
 /// A set of kernels, by their place in a list. Equal sets often share one allocation.
-pub type KernelSet = Rc<RoaringBitmap>;
+pub type KernelSet = Arc<RoaringBitmap>;
 
 impl CallGraph {
     pub fn new(
@@ -185,7 +185,7 @@ impl CallGraph {
         let mut sets: IndexVec<ComponentId, Option<KernelSet>> = index_vec![None; count];
         for (place, &kernel) in kernels.iter().enumerate() {
             if let Some(component) = self.component(kernel).filter(|&component| leads_there[component]) {
-                Rc::make_mut(sets[component].get_or_insert_default()).insert(place as u32);
+                Arc::make_mut(sets[component].get_or_insert_default()).insert(place as u32);
             }
         }
         for component in self.components().rev() {
@@ -204,12 +204,12 @@ impl CallGraph {
 
 /// Adds `more` to `set`, copying neither if one holds the other.
 pub fn add_kernels(set: &mut KernelSet, more: &KernelSet) {
-    if Rc::ptr_eq(set, more) || more.is_subset(set) {
+    if Arc::ptr_eq(set, more) || more.is_subset(set) {
         return;
     }
     if set.is_subset(more) {
         *set = more.clone();
     } else {
-        *Rc::make_mut(set) |= &**more;
+        *Arc::make_mut(set) |= &**more;
     }
 }

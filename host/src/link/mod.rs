@@ -8,10 +8,13 @@ pub mod relocate;
 pub mod resolve;
 pub mod resources;
 
+use foldhash::{HashMap, HashSet};
+
 use crate::diagnostics::Diagnostics;
 use crate::input::{Inputs, Storage};
-use crate::model::{Names, Program};
+use crate::model::{Names, Program, SymbolId};
 use crate::options::Options;
+use crate::output::Outputs;
 use crate::workers::Workers;
 
 /// The CUDA version whose conventions the output follows, as notes write it.
@@ -32,6 +35,18 @@ pub struct Link<'a> {
     pub resources: resources::Resources,
     pub layout: layout::Layout<'a>,
     pub fixups: relocate::AllFixups,
+    pub outputs: Outputs,
+
+    pub requests: Requests,
+}
+
+/// What passes have asked of phases that are still to come.
+#[derive(Default)]
+pub struct Requests {
+    pub roots: Vec<SymbolId>,
+    /// Resolved symbols whose every use was redirected, so that they need no definition.
+    pub unused: HashSet<SymbolId>,
+    pub shared_offsets: HashMap<SymbolId, u64>,
 }
 
 impl<'a> Link<'a> {
@@ -49,6 +64,8 @@ impl<'a> Link<'a> {
             resources: resources::Resources::default(),
             layout: layout::Layout::default(),
             fixups: relocate::AllFixups::default(),
+            outputs: Outputs::default(),
+            requests: Requests::default(),
         }
     }
 }

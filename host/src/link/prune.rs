@@ -55,7 +55,9 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         .iter()
         .copied()
         .filter(|&symbol| program.symbols[symbol].address_taken_as.is_some());
-    called.chain(address_taken).for_each(|symbol| needed[symbol] = true);
+    let requested = link.requests.roots.iter().map(|&root| resolution.of(root));
+    called.chain(address_taken).chain(requested).for_each(|symbol| needed[symbol] = true);
+    link.requests.unused.iter().for_each(|&symbol| needed[symbol] &= program.symbols[symbol].is_defined());
 
     link.live = Live { graph, functions, kernels, needed, filters_kernels: patterns.is_some() };
     warn_of_uncalled_addresses(link);
@@ -75,7 +77,7 @@ fn kernel_patterns<'l>(link: &'l Link<'_>) -> Option<Cow<'l, [Vec<u8>]>> {
     }
 }
 
-/// The kernels that the host may launch, and every function whose address is taken.
+/// The kernels that the host may launch, every function whose address is taken, and what passes ask for.
 fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
     let program = &link.program;
     let filter = patterns.map(KernelFilter::new);
@@ -85,7 +87,8 @@ fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
             || symbol.address_taken_as.is_some()
             || symbol.flags.is_kernel() && filter.as_ref().is_none_or(|filter| filter.matches(symbol.name))
     };
-    link.resolution.symbols.iter().filter(is_root).filter_map(|&symbol| program.function_of(symbol)).collect()
+    let roots = link.resolution.symbols.iter().filter(is_root).chain(&link.requests.roots);
+    roots.filter_map(|&symbol| link.resolution.function(program, symbol)).collect()
 }
 
 fn warn_of_uncalled_addresses(link: &Link<'_>) {
@@ -106,7 +109,8 @@ fn report_undefined(link: &Link<'_>) {
     let program = &link.program;
     let is_missing = |&id: &SymbolId| {
         let symbol = &program.symbols[id];
-        let is_used = symbol.kind == SymbolKind::Variable || link.live.needed[id];
+        let is_used = symbol.kind == SymbolKind::Variable && !link.requests.unused.contains(&id)
+            || link.live.needed[id];
         !symbol.is_defined() && is_used && symbol.provider() == Provider::Nobody
     };
     let mut missing = link.resolution.symbols.iter().copied().filter(is_missing).peekable();

@@ -199,7 +199,7 @@ impl<'a> Program<'a> {
         whole
     }
 
-    fn append(&mut self, part: Self) {
+    pub fn append(&mut self, part: Self) {
         let (modules, sections) = (self.modules.len(), self.sections.len());
         let (symbols, functions) = (self.symbols.len(), self.functions.len());
         self.modules.extend(part.modules.into_iter().map(|mut module| {

@@ -4,6 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -22,8 +23,9 @@ pub struct StagedFile {
 enum Stage {
     /// A new file beside the target, to be renamed over it.
     Beside { file: NamedTempFile, target: PathBuf },
-    /// A device or a pipe, which cannot be replaced and may not be able to seek.
-    Direct(File),
+    /// For a device or a pipe, which cannot be replaced and may not be able to seek, and for a file that
+    /// is not to touch the disk yet.
+    Memory(Mutex<Vec<u8>>),
 }
 
 /// Where writing to `path` would put the data, even if nothing is there yet.
@@ -32,10 +34,14 @@ fn follow_links(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
 }
 
-impl Stage {
-    fn new(path: &Path) -> io::Result<Self> {
-        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return File::options().write(true).open(path).map(Self::Direct);
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file())
+}
+
+impl StagedFile {
+    pub fn create(path: &Path) -> Result<Self, Diagnostic> {
+        if is_special(path) {
+            return Ok(Self::in_memory(path));
         }
         let target = follow_links(path);
         let folder =
@@ -43,21 +49,20 @@ impl Stage {
         let mut builder = tempfile::Builder::new();
         let file = builder.prefix(".warpld-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
         // The kind alone, since the temporary name would only confuse.
-        Ok(Self::Beside { file: file.map_err(|error| error.kind())?, target })
+        let file = file.map_err(|error| failure("open", path, &error.kind().into()))?;
+        Ok(Self { name: path.to_owned(), stage: Stage::Beside { file, target } })
     }
-}
 
-impl StagedFile {
-    pub fn create(path: &Path) -> Result<Self, Diagnostic> {
-        match Stage::new(path) {
-            Ok(stage) => Ok(Self { name: path.to_owned(), stage }),
-            Err(error) => Err(failure("open", path, &error)),
+    pub fn in_memory(path: &Path) -> Self {
+        Self { name: path.to_owned(), stage: Stage::Memory(Mutex::default()) }
+    }
+
+    /// What has been written, if the file is in memory.
+    pub fn contents(&self) -> Vec<u8> {
+        match &self.stage {
+            Stage::Memory(buffer) => buffer.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            Stage::Beside { .. } => Vec::new(),
         }
-    }
-
-    /// Whether ranges may be written in any order. If not, they must follow one another.
-    pub fn is_seekable(&self) -> bool {
-        matches!(self.stage, Stage::Beside { .. })
     }
 
     /// Sets the room aside in one step. Without this, ext4 starts writing to disk during the rename.
@@ -69,20 +74,48 @@ impl StagedFile {
     }
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
-        let written = match &self.stage {
-            Stage::Beside { file, .. } => file.as_file().write_all_at(bytes, offset),
-            Stage::Direct(file) => (&*file).write_all(bytes),
-        };
-        written.map_err(|error| failure("write", &self.name, &error))
+        match &self.stage {
+            Stage::Beside { file, .. } => file
+                .as_file()
+                .write_all_at(bytes, offset)
+                .map_err(|error| failure("write", &self.name, &error)),
+            Stage::Memory(buffer) => {
+                let mut buffer = buffer.lock().unwrap_or_else(PoisonError::into_inner);
+                let (start, end) = (offset as usize, offset as usize + bytes.len());
+                if buffer.len() < end {
+                    buffer.resize(end, 0);
+                }
+                buffer[start..end].copy_from_slice(bytes);
+                Ok(())
+            }
+        }
     }
 
-    /// Puts the file in its target's place.
+    /// Does all that is likely to fail: afterwards only a rename is left.
+    pub fn flush(self) -> Result<Self, Diagnostic> {
+        if matches!(self.stage, Stage::Beside { .. }) {
+            return Ok(self);
+        }
+        if is_special(&self.name) {
+            let mut device = File::options()
+                .write(true)
+                .open(&self.name)
+                .map_err(|error| failure("open", &self.name, &error))?;
+            device.write_all(&self.contents()).map_err(|error| failure("write", &self.name, &error))?;
+            return Ok(self);
+        }
+        let on_disk = Self::create(&self.name)?;
+        on_disk.write_at(0, &self.contents())?;
+        Ok(on_disk)
+    }
+
+    /// Puts a flushed file in its target's place.
     pub fn commit(self) -> Result<(), Diagnostic> {
         match self.stage {
             Stage::Beside { file, target } => {
                 file.persist(target).map(drop).map_err(|error| failure("write", &self.name, &error.error))
             }
-            Stage::Direct(_) => Ok(()),
+            Stage::Memory(_) => Ok(()),
         }
     }
 }

@@ -79,7 +79,7 @@ pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), 
     pieces.push(Piece { offset: segment_table, source: Source::Bytes(&end) });
 
     file.reserve(segment_table + end.len() as u64);
-    let jobs = if file.is_seekable() && segment_table >= PARALLEL_SIZE {
+    let jobs = if segment_table >= PARALLEL_SIZE {
         jobs(link, &pieces)
     } else {
         vec![Job { runs: std::iter::once(0..pieces.len()).collect(), modules: Vec::new() }]

@@ -14,20 +14,52 @@ use file::StagedFile;
 
 use crate::diagnostics::Outcome;
 use crate::link::Link;
+use crate::model::{Program, Role};
 
-/// Both files are complete before either replaces an older one.
+/// The files of a link, between being made and replacing older ones.
+#[derive(Default)]
+pub struct Outputs {
+    /// Set if a pass runs after `write`. It may read the cubin, and its crash must leave no file.
+    pub keep_in_memory: bool,
+    cubin: Option<StagedFile>,
+    registration: Option<StagedFile>,
+}
+
+impl Outputs {
+    /// The cubin, if it is kept in memory.
+    pub fn image(&self) -> Vec<u8> {
+        self.cubin.as_ref().map(StagedFile::contents).unwrap_or_default()
+    }
+}
+
+pub fn section_name<'a>(program: &Program<'a>, role: Role<'a>) -> Vec<u8> {
+    let name = strings::Name::of_section(program, role);
+    [name.prefix.as_bytes(), name.stem].concat()
+}
+
 pub fn write(link: &mut Link<'_>) -> Outcome {
-    let link = &*link;
     if link.options.verbose {
         report::print(link);
     }
     link.diagnostics.stop_on_errors()?;
-    let write_files = || {
-        let cubin = StagedFile::create(&link.options.output)?;
-        let registration = registration::stage(link)?;
+    let stage = || {
+        let path = &link.options.output;
+        let cubin =
+            if link.outputs.keep_in_memory { StagedFile::in_memory(path) } else { StagedFile::create(path)? };
         image::write(link, &sections::plan(link)?, &cubin)?;
-        registration.map_or(Ok(()), StagedFile::commit)?;
-        cubin.commit()
+        Ok((Some(cubin), registration::stage(link)?))
     };
-    write_files().map_err(|problem| link.diagnostics.fatal(problem))
+    (link.outputs.cubin, link.outputs.registration) =
+        stage().map_err(|problem| link.diagnostics.fatal(problem))?;
+    Ok(())
+}
+
+/// Both files are complete before either replaces an older one.
+pub fn commit(link: &mut Link<'_>) -> Outcome {
+    link.diagnostics.stop_on_errors()?;
+    let files = [link.outputs.registration.take(), link.outputs.cubin.take()].into_iter().flatten();
+    let flushed: Result<Vec<_>, _> = files.map(StagedFile::flush).collect();
+    flushed
+        .and_then(|files| files.into_iter().try_for_each(StagedFile::commit))
+        .map_err(|problem| link.diagnostics.fatal(problem))
 }

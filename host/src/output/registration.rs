@@ -14,7 +14,7 @@ pub fn stage(link: &Link<'_>) -> Result<Option<StagedFile>, Diagnostic> {
         link.inputs.module_ids.iter().map(|id| format!("DEFINE_REGISTER_FUNC({id})")).collect();
     // nvcc has the links for all architectures write one file. If an earlier one needed cudadevrt,
     // its line has to stay.
-    if link.inputs.dropped_runtime && path.is_file() {
+    if link.inputs.dropped_runtime.is_some() && path.is_file() {
         let earlier = std::fs::read_to_string(path).unwrap_or_default();
         let others = earlier.lines().skip(1).filter(|line| !line.contains(DEVICE_RUNTIME));
         if earlier.contains(DEVICE_RUNTIME) && others.eq(&lines) {
@@ -23,7 +23,7 @@ pub fn stage(link: &Link<'_>) -> Result<Option<StagedFile>, Diagnostic> {
     }
     let heading = format!("#define NUM_PRELINKED_OBJECTS {}", lines.len());
     let text: String = [heading].into_iter().chain(lines).map(|line| line + "\n").collect();
-    let file = StagedFile::create(path)?;
+    let file = StagedFile::in_memory(path);
     file.write_at(0, text.as_bytes())?;
     Ok(Some(file))
 }

@@ -1,35 +1,147 @@
-//! The link, as a list of named phases over one model.
+//! The link, as one list of phases and passes over one model.
 
-use crate::diagnostics::Outcome;
+mod config;
+mod inspect;
+mod origin;
+mod schedule;
+mod settings;
+
+use std::time::Instant;
+
+use warpld_plugin::abi;
+
+pub use config::Request;
+
+use crate::diagnostics::{Diagnostic, Outcome, catalogue};
 use crate::link::{self, Link};
+use crate::plugin::{self, FactStore, Invocation, Registry};
 use crate::{input, output};
 
-/// One step of a link. It reads what earlier phases left in the [`Link`] and adds its own result.
-struct Phase {
-    name: &'static str,
+/// A step of the link itself. It reads what earlier phases left in the [`Link`] and adds its own result.
+pub struct Phase {
+    pub name: &'static str,
+    /// The stage that it leads to.
+    pub stage: u32,
     run: fn(&mut Link<'_>) -> Outcome,
 }
 
-const PHASES: [Phase; 7] = [
-    // Read every input into the model.
-    Phase { name: "load", run: input::load },
-    // Choose one definition for each name.
-    Phase { name: "resolve", run: link::resolve::run },
-    // Find the code that the program can reach.
-    Phase { name: "prune", run: link::prune::run },
-    // Work out each kernel's registers, barriers and stack.
-    Phase { name: "resources", run: link::resources::run },
-    // Give every section and variable its place.
-    Phase { name: "layout", run: link::layout::run },
-    // Compute the fields that the linker fills, and leave the rest to the driver.
-    Phase { name: "relocate", run: link::relocate::run },
-    // Write the cubin and the registration file.
-    Phase { name: "write", run: output::write },
+/// `config/default.toml` says what each one does.
+pub const PHASES: [Phase; 7] = [
+    Phase { name: "load", stage: abi::STAGE_LOADED, run: input::load },
+    Phase { name: "resolve", stage: abi::STAGE_RESOLVED, run: link::resolve::run },
+    Phase { name: "prune", stage: abi::STAGE_PRUNED, run: link::prune::run },
+    Phase { name: "resources", stage: abi::STAGE_RESOURCES, run: link::resources::run },
+    Phase { name: "layout", stage: abi::STAGE_LAID_OUT, run: link::layout::run },
+    Phase { name: "relocate", stage: abi::STAGE_RELOCATED, run: link::relocate::run },
+    Phase { name: "write", stage: abi::STAGE_FINAL, run: output::write },
 ];
 
-/// Runs the phases in order, until one fails.
-pub fn run(link: &mut Link<'_>) -> Outcome {
-    PHASES
-        .iter()
-        .try_for_each(|phase| tracing::info_span!("phase", name = phase.name).in_scope(|| (phase.run)(link)))
+pub enum Step<'r> {
+    Phase(&'static Phase),
+    Pass(Invocation<'r>),
+}
+
+impl Step<'_> {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Phase(phase) => phase.name,
+            Self::Pass(invocation) => &invocation.pass.name,
+        }
+    }
+
+    /// The stage that the link is at once the step is done.
+    pub fn stage(&self) -> u32 {
+        match self {
+            Self::Phase(phase) => phase.stage,
+            Self::Pass(invocation) => invocation.stage,
+        }
+    }
+}
+
+/// Ways to look inside a run.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Looking inside a link")]
+pub struct Inspection {
+    /// Print the model after this phase or pass
+    #[arg(long, value_name = "PASS", value_delimiter = ',')]
+    print_after: Vec<String>,
+    /// Check the model after each phase and pass
+    #[arg(long)]
+    verify_each: bool,
+    /// Print the time that each phase and pass takes
+    #[arg(long)]
+    time_passes: bool,
+}
+
+/// A pipeline's configuration, with its plugins loaded.
+pub struct Pipeline {
+    config: config::Config,
+    pub registry: Registry,
+}
+
+impl Pipeline {
+    pub fn open(request: Request) -> Result<Self, Diagnostic> {
+        let config = config::Config::read(request)?;
+        Ok(Self { registry: config.load_plugins()?, config })
+    }
+
+    /// Every step, in order. All that can be wrong with a pipeline is found here, before any work.
+    pub fn steps(&self) -> Result<Vec<Step<'_>>, Diagnostic> {
+        let mut steps = schedule::order(&self.config, &self.registry)?;
+        settings::assign(&self.config, &self.registry, &mut steps)?;
+        Ok(steps)
+    }
+
+    pub fn run(&self, link: &mut Link<'_>, inspection: &Inspection) -> Outcome {
+        let diagnostics = link.diagnostics;
+        let steps = self.steps().map_err(|problem| diagnostics.fatal(problem))?;
+        diagnostics.emit_all(self.idle_requests(&steps, inspection))?;
+        link.outputs.keep_in_memory = steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
+
+        let mut facts = FactStore::new();
+        for step in &steps {
+            let _span = tracing::error_span!("pass", name = step.name()).entered();
+            let start = Instant::now();
+            match step {
+                Step::Phase(phase) => (phase.run)(link)?,
+                // Phases go on after an error to find more, but passes may trust the model.
+                Step::Pass(_) if diagnostics.stop_on_errors().is_err() => continue,
+                Step::Pass(invocation) => plugin::run(link, invocation, &mut facts)?,
+            }
+            if inspection.time_passes {
+                let text = format!("{:9.3} ms  {}", start.elapsed().as_secs_f64() * 1e3, step.name());
+                diagnostics.emit(catalogue::PASS_TIME.with(text));
+            }
+            if inspection.print_after.iter().any(|name| name == step.name()) {
+                inspect::print(link, step);
+            }
+            if inspection.verify_each {
+                inspect::verify(link, step).map_err(|problem| diagnostics.fatal(problem))?;
+            }
+        }
+        output::commit(link)
+    }
+
+    /// What the user asked for that would have no effect.
+    fn idle_requests(&self, steps: &[Step<'_>], inspection: &Inspection) -> Vec<Diagnostic> {
+        let names = || steps.iter().map(Step::name);
+        let absent = inspection.print_after.iter().filter(|name| !names().any(|step| step == *name));
+        let mut problems: Vec<_> =
+            absent.map(|name| origin::Origin::Flag("--print-after").unknown("step", name, names())).collect();
+        for plugin in &self.config.plugins {
+            let offered: Vec<_> = self
+                .registry
+                .passes
+                .iter()
+                .filter(|pass| pass.file.as_ref() == Some(&plugin.value))
+                .map(|pass| &*pass.name)
+                .collect();
+            if !offered.is_empty() && !names().any(|name| offered.contains(&name)) {
+                let warning = catalogue::UNUSED_PLUGIN
+                    .with(format!("No pass of plugin '{}' is in the pipeline", plugin.value.display()));
+                problems.push(warning.note(format!("add one with --pass: it offers {}", offered.join(", "))));
+            }
+        }
+        problems
+    }
 }

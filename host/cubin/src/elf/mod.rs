@@ -113,8 +113,11 @@ pub mod names {
     pub const OTHER_SHARED: &str = ".nv_debug.shared";
     pub const DEBUG_FRAME: &str = ".debug_frame";
     pub const DEBUG_LINE: &str = ".debug_line";
-    pub const DEBUG_STR: &str = ".debug_str";
+
     pub const SASS_LINE: &str = ".nv_debug_line_sass";
+    /// How the names start that the driver and ELF readers interpret.
+    pub const RESERVED: [&str; 8] =
+        [".nv.", ".note.nv.", ".text", REL, SYMBOLS, STRINGS, SECTION_NAMES, OTHER_SHARED];
     /// The debug sections in which each function has a self-contained entry.
     pub const BY_FUNCTION: [&str; 3] = [DEBUG_FRAME, DEBUG_LINE, SASS_LINE];
 }

@@ -3,7 +3,7 @@
 
 mod banks;
 mod order;
-mod shared;
+pub mod shared;
 
 use cubin::arch::{Arch, BANK_SIZE};
 use cubin::elf::Home;

@@ -4,7 +4,7 @@
 //! Variables may overlap only if no kernel reaches both.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use roaring::RoaringBitmap;
@@ -19,10 +19,17 @@ use crate::model::{FunctionId, Provider, Role, SymbolId, SymbolKind};
 const DYNAMIC_ALIGN: u64 = 16;
 
 #[derive(Clone, Copy)]
-struct Variable {
-    symbol: SymbolId,
-    size: u64,
-    align: u64,
+pub struct Variable {
+    pub symbol: SymbolId,
+    pub size: u64,
+    pub align: u64,
+}
+
+/// A variable with its offset, and the kernels in whose memory it is.
+pub struct Placed {
+    pub variable: Variable,
+    pub offset: u64,
+    pub kernels: KernelSet,
 }
 
 /// One kernel's shared memory as it is being laid out.
@@ -45,7 +52,63 @@ struct Uses {
     dynamic_names: Vec<(SymbolId, FunctionId)>,
 }
 
-pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+/// Where the variables would go, given what passes have asked for so far.
+pub fn preview(link: &Link<'_>) -> Vec<Placed> {
+    place(link, &mut Layout::default())
+}
+
+/// Requires each variable to be aligned, and no two of one kernel to overlap.
+pub fn check(link: &Link<'_>, placed: &[Placed]) -> Result<(), String> {
+    let name = |placed: &Placed| link.program.symbols[placed.variable.symbol].text();
+    let mut by_offset: Vec<_> = placed.iter().filter(|placed| placed.variable.size != 0).collect();
+    by_offset.sort_by_key(|placed| placed.offset);
+    let mut last: Vec<Option<&Placed>> = vec![None; link.live.kernels.len()];
+    for next in by_offset {
+        if !next.offset.is_multiple_of(next.variable.align) {
+            return Err(format!(
+                "'{}' at offset {:#x} is not aligned to {}",
+                name(next),
+                next.offset,
+                next.variable.align
+            ));
+        }
+        for place in next.kernels.iter() {
+            if let Some(previous) =
+                last[place as usize].replace(next).filter(|previous| previous.end() > next.offset)
+            {
+                let kernel = link.program.function_symbol(link.live.kernels[place as usize]).text();
+                return Err(format!(
+                    "'{}' and '{}' overlap in the shared memory of '{kernel}'",
+                    name(previous),
+                    name(next)
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Placed {
+    fn end(&self) -> u64 {
+        self.offset + self.variable.size
+    }
+}
+
+/// Moves the variables for which passes chose offsets.
+fn honour_requests(link: &Link<'_>, placed: &mut [Placed], blocks: &mut [Block], layout: &mut Layout<'_>) {
+    blocks.iter_mut().for_each(|block| block.end = 0);
+    for placed in placed {
+        placed.offset =
+            link.requests.shared_offsets.get(&placed.variable.symbol).copied().unwrap_or(placed.offset);
+        layout.allocated.insert(placed.variable.symbol, placed.offset);
+        for place in placed.kernels.iter() {
+            let block = &mut blocks[place as usize];
+            block.end = block.end.max(placed.end());
+        }
+    }
+}
+
+pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
     let (program, kernels) = (&link.program, &link.live.kernels);
     let places: HashMap<_, _> = kernels.iter().enumerate().map(|(place, &kernel)| (kernel, place)).collect();
     let mut blocks = vec![Block::default(); kernels.len()];
@@ -82,16 +145,30 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let widest =
         outside_kernels.iter().map(|variable| variable.align).max().filter(|_| !contested.is_empty());
 
-    let overlay_size = overlay(&contested, &mut blocks, layout);
-    for (block, &kernel) in blocks.iter_mut().zip(kernels) {
+    overlay(&contested, &mut blocks, layout);
+    let overlaid = contested.iter().map(|(variable, kernels)| Placed {
+        variable: *variable,
+        offset: layout.allocated[&variable.symbol],
+        kernels: kernels.clone(),
+    });
+    let mut placed: Vec<_> = overlaid.collect();
+    for ((place, block), &kernel) in
+        (0..).zip(&mut blocks).zip(kernels).filter(|((_, block), _)| !block.private.is_empty())
+    {
+        let only = Arc::new(RoaringBitmap::from([place]));
         let key = |variable: &Variable| (Reverse(variable.align), variable.size);
         for variable in dealt_sort(&block.private, Tie::Even, &|left, right| key(left).cmp(&key(right))) {
             let offset = block.end.next_multiple_of(variable.align);
             (block.end, block.align) = (offset + variable.size, block.align.max(variable.align));
             layout.allocated.insert(variable.symbol, offset);
             layout.shared_homes.insert(variable.symbol, Role::KernelShared(kernel));
+            placed.push(Placed { variable, offset, kernels: only.clone() });
         }
     }
+    if !link.requests.shared_offsets.is_empty() {
+        honour_requests(link, &mut placed, &mut blocks, layout);
+    }
+    let overlay_size = placed[..contested.len()].iter().map(Placed::end).max().unwrap_or(0);
     place_dynamic(&uses.dynamic, &mut blocks, layout);
     for (variable, user) in uses.dynamic_names {
         let start = layout.allocated.entry(variable).or_default();
@@ -121,6 +198,7 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     } else if is_kept(0, 0, align) {
         layout.section(Role::OtherShared).align = align;
     }
+    placed
 }
 
 fn is_dynamic(link: &Link<'_>, id: SymbolId) -> bool {
@@ -166,8 +244,8 @@ fn find_uses(link: &Link<'_>) -> Uses {
 }
 
 /// Puts each variable in the first group with which it shares no kernel, and lays the groups end to
-/// end. The members of a group lie on top of each other. Returns the end of the last group.
-fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) -> u64 {
+/// end. The members of a group lie on top of each other.
+fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
     #[derive(Default)]
     struct Group {
         kernels: RoaringBitmap,
@@ -177,7 +255,7 @@ fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &m
     // Groups only grow, so a set of kernels never fits one that has turned it down before.
     let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
     for (index, (_, kernels)) in variables.iter().enumerate() {
-        let number = first_untried.entry(Rc::as_ptr(kernels)).or_default();
+        let number = first_untried.entry(Arc::as_ptr(kernels)).or_default();
         *number += groups[*number..].iter().take_while(|group| !group.kernels.is_disjoint(kernels)).count();
         if *number == groups.len() {
             groups.push(Group::default());
@@ -194,7 +272,7 @@ fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &m
         for (variable, kernels) in members() {
             end = end.max(offset + variable.size);
             layout.allocated.insert(variable.symbol, offset);
-            ends.insert(Rc::as_ptr(kernels), (kernels, offset + variable.size));
+            ends.insert(Arc::as_ptr(kernels), (kernels, offset + variable.size));
         }
     }
     for (kernels, end) in ends.into_values() {
@@ -203,7 +281,6 @@ fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &m
             (block.end, block.align) = (block.end.max(end), block.align.max(1));
         }
     }
-    end
 }
 
 /// All `extern __shared__` names are one array, so a kernel and its callees must agree on where it
@@ -214,7 +291,7 @@ fn place_dynamic(users: &[(FunctionId, KernelSet)], blocks: &mut [Block], layout
     let distinct: Vec<_> = users
         .iter()
         .map(|(_, kernels)| kernels)
-        .filter(|&kernels| seen.insert(Rc::as_ptr(kernels)))
+        .filter(|&kernels| seen.insert(Arc::as_ptr(kernels)))
         .collect();
     let first = |kernels: &KernelSet| kernels.min().unwrap_or(0) as usize;
     let members =

@@ -1,0 +1,56 @@
+//! `warpld passes`: the passes on offer, and the order of a pipeline.
+
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use crate::diagnostics::{Diagnostics, Outcome};
+use crate::pipeline::{Pipeline, Request, Step};
+use crate::plugin::{Pass, STAGES};
+
+/// List the passes on offer with their options, and the steps that a link would run.
+#[derive(clap::Parser)]
+#[command(name = "warpld", bin_name = "warpld passes")]
+struct Arguments {
+    #[command(flatten)]
+    request: Request,
+}
+
+pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome {
+    let Some(Arguments { request }) = super::parse(words, diagnostics)? else { return Ok(()) };
+    let pipeline = Pipeline::open(request).map_err(|problem| diagnostics.fatal(problem))?;
+    let steps = pipeline.steps().map_err(|problem| diagnostics.fatal(problem))?;
+    let passes: String = pipeline.registry.passes.iter().map(describe).collect();
+    let order: Vec<_> = steps.iter().map(Step::name).collect();
+    // A closed pipe is the reader's choice.
+    let _ = writeln!(std::io::stdout(), "{passes}pipeline: {}", order.join(", "));
+    Ok(())
+}
+
+fn describe(pass: &Pass) -> String {
+    let source = pass.file.as_ref().map_or("built in".into(), |file| file.display().to_string());
+    let mut text = format!(
+        "{} ({source}): {}\n    stage {}",
+        pass.name, pass.summary, STAGES[pass.default_stage as usize]
+    );
+    text.extend(
+        pass.allowed_stages()
+            .filter(|&stage| stage != pass.default_stage)
+            .map(|stage| format!(", or {}", STAGES[stage as usize])),
+    );
+    text += if pass.runs_per_function { ", for each function\n" } else { "\n" };
+    for (kind, settings) in [("option", &pass.options), ("knob", &pass.knobs)] {
+        for setting in settings {
+            let default =
+                setting.default.as_ref().map(|value| format!(", by default {value}")).unwrap_or_default();
+            let _ =
+                writeln!(text, "    {kind} {} ({}{default}): {}", setting.name, setting.kind, setting.help);
+        }
+    }
+    for (verb, facts) in
+        [("requires", &pass.required), ("provides", &pass.provided), ("invalidates", &pass.invalidated)]
+    {
+        text.extend(facts.iter().map(|fact| format!("    {verb} {fact}\n")));
+    }
+    text + "\n"
+}

@@ -1,0 +1,69 @@
+//! Edits to a function's attributes and instructions.
+
+use cubin::info::{Attribute, Record, Records, Value};
+use cubin::reloc::{CONTROL_BITS, INSTRUCTION_SIZE};
+use warpld_plugin::abi::{self, Word};
+
+use super::{Applied, function_id};
+use crate::link::Link;
+use crate::model::FunctionId;
+
+pub fn set_attribute(
+    link: &mut Link<'_>,
+    function: u32,
+    attribute: u32,
+    format: u32,
+    number: u32,
+    payload: &[u8],
+) -> Applied {
+    let function = function_id(link, function)?;
+    let code = u8::try_from(attribute).ok().map(Attribute).filter(|attribute| !attribute.names_symbols());
+    let attribute =
+        code.ok_or_else(|| format!("attribute {attribute:#x} is the linker's to set, or does not exist"))?;
+    let value = match format {
+        abi::FORMAT_FLAG => Some(Value::Flag),
+        abi::FORMAT_BYTE => number.try_into().ok().map(Value::Byte),
+        abi::FORMAT_HALF => number.try_into().ok().map(Value::Half),
+        abi::FORMAT_BYTES => (payload.len() <= Record::MAX_PAYLOAD && payload.len().is_multiple_of(4))
+            .then_some(Value::Bytes(payload)),
+        _ => None,
+    };
+    let value =
+        value.ok_or_else(|| format!("the value of attribute {attribute} does not fit format {format}"))?;
+
+    let function = &mut link.program.functions[function];
+    let mut bytes = Vec::new();
+    let others = function.records().filter(|record| record.attribute != attribute);
+    others.chain([Record { attribute, value }]).for_each(|record| record.write(&mut bytes));
+    function.attributes =
+        Some(Records::parse(link.storage.keep(bytes).data).map_err(|error| error.to_string())?);
+    Ok(())
+}
+
+pub fn replace_words(link: &mut Link<'_>, mut words: Vec<(FunctionId, u32, Word)>) -> Applied {
+    words.sort_by_key(|&(function, ..)| function);
+    for words in words.chunk_by(|left, right| left.0 == right.0) {
+        let function = &link.program.functions[words[0].0];
+        let name = link.program.symbols[function.symbol].text();
+        let section = &mut link.program.sections[function.code];
+        let relocated: foldhash::HashSet<_> =
+            section.relocations.iter().map(|relocation| relocation.offset / INSTRUCTION_SIZE).collect();
+        let mut code = section.contents.to_vec();
+        for &(_, index, word) in words {
+            let old = code
+                .as_chunks_mut()
+                .0
+                .get_mut(index as usize)
+                .ok_or_else(|| format!("'{name}' has no instruction {index}"))?;
+            let new = u128::from(word.high) << 64 | u128::from(word.low);
+            if relocated.contains(&index.into()) && (u128::from_le_bytes(*old) ^ new) & !CONTROL_BITS != 0 {
+                return Err(format!(
+                    "instruction {index} of '{name}' is relocated, so only its control bits may change"
+                ));
+            }
+            *old = new.to_le_bytes();
+        }
+        section.contents = link.storage.keep(code).data;
+    }
+    Ok(())
+}

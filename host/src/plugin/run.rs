@@ -1,0 +1,120 @@
+//! Runs one pass, and then acts on what it asked for.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use warpld_plugin::abi;
+
+use super::edits::{self, Edit};
+use super::view::View;
+use super::{Fact, Pass, Value, crash};
+use crate::diagnostics::{Diagnostic, Failure, Outcome, catalogue};
+use crate::link::Link;
+
+/// Each fact's values, by function.
+pub type FactStore = HashMap<Fact, HashMap<u32, Vec<u8>>>;
+
+/// A pass as the pipeline has placed and configured it.
+pub struct Invocation<'p> {
+    pub pass: &'p Pass,
+    pub stage: u32,
+    /// In the order of the pass's declarations.
+    pub options: Vec<Option<Value>>,
+    pub knobs: Vec<Option<Value>>,
+}
+
+/// What one call of a pass asked for. Nothing is done with it until all calls have returned.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub edits: Vec<Edit>,
+    pub facts: Vec<(Fact, u32, Vec<u8>)>,
+    pub messages: Vec<Diagnostic>,
+    /// The first request that broke the ABI's rules.
+    pub fault: Option<String>,
+    pub failed: bool,
+}
+
+/// What stands behind the context pointer of one call.
+#[repr(C)]
+pub(super) struct Call<'c, 'v, 'a> {
+    context: abi::Context,
+    pub invocation: &'c Invocation<'c>,
+    pub view: &'c View<'v, 'a>,
+    pub facts: &'c FactStore,
+    // A pass may call the services from threads of its own.
+    batch: Mutex<Option<Box<Batch>>>,
+    lent: Mutex<Vec<Box<dyn Send + 'c>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'c> Call<'c, '_, '_> {
+    pub fn record(&self, change: impl FnOnce(&mut Batch)) {
+        change(lock(&self.batch).get_or_insert_default());
+    }
+
+    /// Keeps `rows` until the call ends.
+    pub fn lend<T: Send + 'c>(&self, rows: Vec<T>) -> abi::Array {
+        let array = abi::Array::new(&rows);
+        lock(&self.lent).push(Box::new(rows));
+        array
+    }
+}
+
+pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactStore) -> Outcome {
+    let (pass, diagnostics) = (invocation.pass, link.diagnostics);
+    let mut edits = Vec::new();
+    let batches = call_all(link, invocation, facts);
+    pass.invalidated.iter().for_each(|fact| drop(facts.remove(fact)));
+    let mut failed = false;
+    for batch in batches {
+        diagnostics.emit_all(batch.messages)?;
+        if let Some(fault) = batch.fault {
+            return Err(
+                diagnostics.fatal(catalogue::PASS_FAULT.with(format!("The {} {fault}", pass.describe())))
+            );
+        }
+        failed |= batch.failed;
+        edits.extend(batch.edits);
+        batch
+            .facts
+            .into_iter()
+            .for_each(|(fact, function, value)| drop(facts.entry(fact).or_default().insert(function, value)));
+    }
+    if failed {
+        diagnostics.emit(catalogue::PASS_ERROR.with(format!("The {} failed", pass.describe())));
+        return Err(Failure::Errors);
+    }
+    edits::apply(link, invocation.stage, edits).map_err(|refusal| {
+        diagnostics.fatal(
+            catalogue::PASS_FAULT.with(format!("Refused an edit by the {}: {refusal}", pass.describe())),
+        )
+    })
+}
+
+/// The batches of the calls that asked for anything, in the order of the functions.
+fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> Vec<Batch> {
+    let pass = invocation.pass;
+    let view = View::new(link, invocation.stage);
+    let _blame = pass.file.is_some().then(|| crash::blame(&format!("The {} crashed", pass.describe())));
+    let call = |function: u32| {
+        let context = abi::Context { stage: invocation.stage, function };
+        let call =
+            Call { context, invocation, view: &view, facts, batch: Mutex::default(), lent: Mutex::default() };
+        // SAFETY: the pass follows the ABI, and a `Call` starts with its context.
+        #[expect(unsafe_code)]
+        if unsafe { (pass.run)(std::ptr::from_ref(&call).cast()) } != 0 {
+            call.record(|batch| batch.failed = true);
+        }
+        lock(&call.batch).take()
+    };
+    let batches = if pass.runs_per_function {
+        let span = tracing::Span::current();
+        link.workers.map_with(&link.live.functions, 64, || span.enter(), |_, function| call(function.raw()))
+    } else {
+        vec![call(abi::NONE)]
+    };
+    batches.into_iter().flatten().map(|batch| *batch).collect()
+}

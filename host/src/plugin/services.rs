@@ -1,0 +1,215 @@
+//! The tables of functions that passes call. Each finds its [`Call`] and hands on to safe code.
+
+#![expect(unsafe_code, reason = "this is the ABI boundary")]
+
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+use tracing::level_filters::LevelFilter;
+use warpld_plugin::abi::{self, Array, Bytes, Context, Word};
+
+use super::edits::Edit;
+use super::registry::rows;
+use super::run::Call;
+use super::{Fact, Setting, Value};
+use crate::diagnostics::catalogue;
+
+pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const c_void {
+    match (name.get(), version) {
+        (b"model", 1) => ptr::from_ref(&MODEL).cast(),
+        (b"edits", 1) => ptr::from_ref(&EDITS).cast(),
+        (b"settings", 1) => ptr::from_ref(&SETTINGS).cast(),
+        (b"facts", 1) => ptr::from_ref(&FACTS).cast(),
+        (b"diagnostics", 1) => ptr::from_ref(&DIAGNOSTICS).cast(),
+        _ => ptr::null(),
+    }
+}
+
+/// An `extern "C"` function that takes a context and these arguments. Its body gives a `Result`; on an
+/// error the pass is at fault, and gets the value after `else`.
+macro_rules! service {
+    (|$call:ident $(, $argument:ident: $type:ty)*| -> $result:ty $body:block else $nothing:expr) => {{
+        unsafe extern "C" fn service(context: *const Context $(, $argument: $type)*) -> $result {
+            // SAFETY: a pass hands back the pointer that it was given, which is to a live `Call`.
+            let $call: &Call<'static, 'static, 'static> = unsafe { &*context.cast() };
+            let result: Result<$result, String> = $body;
+            result.unwrap_or_else(|fault| {
+                $call.record(|batch| _ = batch.fault.get_or_insert(fault));
+                $nothing
+            })
+        }
+        service
+    }};
+}
+
+/// A service that returns one of the view's cached tables, or a list made for an id.
+macro_rules! array {
+    ($table:ident) => {
+        service!(|call| -> Array { call.view.$table().map(Array::new) } else Array::EMPTY)
+    };
+    ($list:ident(id)) => {
+        service!(|call, id: u32| -> Array { call.view.$list(id).map(|rows| call.lend(rows)) } else Array::EMPTY)
+    };
+}
+
+macro_rules! edit {
+    (|$($argument:ident: $type:ty),*| $edit:expr) => {
+        service!(|call $(, $argument: $type)*| -> () {
+            call.record(|batch| batch.edits.push($edit));
+            Ok(())
+        } else ())
+    };
+}
+
+static MODEL: abi::Model = abi::Model {
+    size: size_of::<abi::Model>() as u32,
+    arch: service!(|call| -> Bytes<'static> { Ok(Bytes::new(call.view.arch.as_bytes())) } else Bytes::EMPTY),
+    modules: array!(modules),
+    symbols: array!(symbols),
+    sections: array!(sections),
+    functions: array!(functions),
+    find_symbol: service!(|call, name: Bytes<'_>| -> u32 { Ok(call.view.find_symbol(name.get())) } else abi::NONE),
+    relocations: array!(relocations(id)),
+    attributes: array!(attributes(id)),
+    calls: array!(calls(id)),
+    words: array!(words(id)),
+    kernels: array!(kernels),
+    shared_variables: array!(shared_variables),
+    shared_users: array!(shared_users(id)),
+    output_sections: array!(output_sections),
+    image: service!(|call| -> Bytes<'static> { call.view.image().map(Bytes::new) } else Bytes::EMPTY),
+};
+
+fn ids(array: Array) -> Vec<u32> {
+    // SAFETY: the ABI gives this type to the rows of every array that a pass sends.
+    unsafe { rows(array) }
+}
+
+static EDITS: abi::Edits = abi::Edits {
+    size: size_of::<abi::Edits>() as u32,
+    add_input: edit!(|path: Bytes<'_>| Edit::AddInput(OsStr::from_bytes(path.get()).into())),
+    add_data: edit!(|name: Bytes<'_>, space: u32, size: u64, align: u64, contents: Bytes<'_>| {
+        Edit::AddData { name: name.get().into(), space, size, align, contents: contents.get().into() }
+    }),
+    add_section: edit!(|name: Bytes<'_>, contents: Bytes<'_>| {
+        Edit::AddSection { name: name.get().into(), contents: contents.get().into() }
+    }),
+    add_root: edit!(|symbol: u32| Edit::AddRoot(symbol)),
+    redirect: edit!(|from: u32, to: u32, exempt: Array| Edit::Redirect { from, to, exempt: ids(exempt) }),
+    set_attribute: edit!(|function: u32, attribute: u32, format: u32, number: u32, payload: Bytes<'_>| {
+        Edit::SetAttribute { function, attribute, format, number, payload: payload.get().into() }
+    }),
+    order_functions: edit!(|functions: Array| Edit::OrderFunctions(ids(functions))),
+    set_shared_offset: edit!(|symbol: u32, offset: u64| Edit::SetSharedOffset { symbol, offset }),
+    replace_word: edit!(|function: u32, index: u32, word: Word| Edit::ReplaceWord { function, index, word }),
+};
+
+const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };
+
+fn setting<'v>(
+    declared: &[Setting],
+    values: &'v [Option<Value>],
+    name: Bytes<'_>,
+) -> Result<abi::Value<'v>, String> {
+    let place = declared.iter().position(|setting| setting.name.as_bytes() == name.get());
+    Ok(
+        match &values
+            [place.ok_or_else(|| format!("asked for the setting '{name}', which it does not declare"))?]
+        {
+            None => UNSET,
+            Some(Value::Bool(value)) => {
+                abi::Value { kind: abi::TYPE_BOOL, integer: (*value).into(), ..UNSET }
+            }
+            Some(Value::Integer(value)) => abi::Value { kind: abi::TYPE_INTEGER, integer: *value, ..UNSET },
+            Some(Value::String(value)) => {
+                abi::Value { kind: abi::TYPE_STRING, text: Bytes::new(value.as_bytes()), ..UNSET }
+            }
+            Some(Value::Path(value)) => {
+                abi::Value { kind: abi::TYPE_PATH, text: Bytes::new(value.as_os_str().as_bytes()), ..UNSET }
+            }
+        },
+    )
+}
+
+static SETTINGS: abi::Settings = abi::Settings {
+    size: size_of::<abi::Settings>() as u32,
+    option: service!(|call, name: Bytes<'_>| -> abi::Value<'static> {
+        setting(&call.invocation.pass.options, &call.invocation.options, name)
+    } else UNSET),
+    knob: service!(|call, name: Bytes<'_>| -> abi::Value<'static> {
+        setting(&call.invocation.pass.knobs, &call.invocation.knobs, name)
+    } else UNSET),
+};
+
+/// Undeclared uses would escape the check of the pipeline's order.
+fn declared(
+    call: &Call<'_, '_, '_>,
+    fact: abi::Fact<'_>,
+    function: u32,
+    among: &[Fact],
+    role: &str,
+) -> Result<Fact, String> {
+    if function != abi::NONE {
+        call.view.function_id(function)?;
+    }
+    let fact = Fact::from(fact);
+    if among.contains(&fact) {
+        Ok(fact)
+    } else {
+        Err(format!("used the fact {fact} without declaring it as {role}"))
+    }
+}
+
+static FACTS: abi::Facts = abi::Facts {
+    size: size_of::<abi::Facts>() as u32,
+    get: service!(|call, fact: abi::Fact<'_>, function: u32| -> Bytes<'static> {
+        declared(call, fact, function, &call.invocation.pass.required, "required").map(|fact| {
+            call.facts.get(&fact).and_then(|values| values.get(&function)).map_or(Bytes::EMPTY, |value| Bytes::new(value))
+        })
+    } else Bytes::EMPTY),
+    set: service!(|call, fact: abi::Fact<'_>, function: u32, value: Bytes<'_>| -> () {
+        declared(call, fact, function, &call.invocation.pass.provided, "provided")
+            .map(|fact| call.record(|batch| batch.facts.push((fact, function, value.get().into()))))
+    } else ()),
+};
+
+fn report(call: &Call<'_, '_, '_>, severity: u32, text: &str) -> Result<(), String> {
+    let descriptor = match severity {
+        abi::SEVERITY_INFO => &catalogue::PASS_INFO,
+        abi::SEVERITY_WARNING => &catalogue::PASS_WARNING,
+        abi::SEVERITY_ERROR => &catalogue::PASS_ERROR,
+        _ => return Err(format!("reported '{text}' with the unknown severity {severity}")),
+    };
+    let mut lines = text.lines();
+    let message =
+        descriptor.with(format!("{}: {}", call.invocation.pass.name, lines.next().unwrap_or_default()));
+    call.record(|batch| {
+        batch.messages.push(message.notes(lines.map(String::from)));
+        batch.failed |= severity == abi::SEVERITY_ERROR;
+    });
+    Ok(())
+}
+
+extern "C" fn log_level() -> u32 {
+    let levels =
+        [LevelFilter::ERROR, LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE];
+    levels.iter().filter(|&&level| level <= LevelFilter::current()).count() as u32
+}
+
+extern "C" fn log(level: u32, text: Bytes<'_>) {
+    match level {
+        abi::LOG_ERROR => tracing::error!(target: "plugin", "{text}"),
+        abi::LOG_WARN => tracing::warn!(target: "plugin", "{text}"),
+        abi::LOG_INFO => tracing::info!(target: "plugin", "{text}"),
+        abi::LOG_DEBUG => tracing::debug!(target: "plugin", "{text}"),
+        _ => tracing::trace!(target: "plugin", "{text}"),
+    }
+}
+
+static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
+    size: size_of::<abi::Diagnostics>() as u32,
+    report: service!(|call, severity: u32, text: Bytes<'_>| -> () { report(call, severity, &text.to_string()) } else ()),
+    log_level,
+    log,
+};

@@ -1,0 +1,527 @@
+//! The C ABI between warpld and its plugins. `include/warpld.h` is generated from this file.
+//!
+//! Structs only grow at the end. Tables start with their size and arrays carry their stride, so
+//! either side can be older than the other's idea of a struct.
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+
+use abi_stable::StableAbi;
+
+/// Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
+pub const ABI_VERSION: u32 = 1;
+
+/// In place of an id: there is none, or it is not known yet.
+pub const NONE: u32 = 0xffff_ffff;
+/// In place of an offset: there is none, or it is not known yet.
+pub const NO_OFFSET: u64 = 0xffff_ffff_ffff_ffff;
+
+/// The inputs are read.
+pub const STAGE_LOADED: u32 = 0;
+/// Each symbol has its definition.
+pub const STAGE_RESOLVED: u32 = 1;
+/// Dead code is known.
+pub const STAGE_PRUNED: u32 = 2;
+/// Instructions may be edited.
+pub const STAGE_CODE: u32 = 3;
+/// Each kernel's registers, barriers and stack are known.
+pub const STAGE_RESOURCES: u32 = 4;
+/// Everything has its offset.
+pub const STAGE_LAID_OUT: u32 = 5;
+/// Every relocated value is known to fit.
+pub const STAGE_RELOCATED: u32 = 6;
+/// The cubin is complete, but has not replaced the output file.
+pub const STAGE_FINAL: u32 = 7;
+
+/// The pass runs once.
+pub const SCOPE_LINK: u32 = 0;
+/// The pass runs once for each live function, on several threads. Only at the code stage.
+pub const SCOPE_FUNCTION: u32 = 1;
+
+/// A setting that has no value.
+pub const TYPE_UNSET: u32 = 0;
+pub const TYPE_BOOL: u32 = 1;
+pub const TYPE_INTEGER: u32 = 2;
+pub const TYPE_STRING: u32 = 3;
+/// A string that, in a pipeline file, is relative to that file.
+pub const TYPE_PATH: u32 = 4;
+
+pub const SEVERITY_INFO: u32 = 0;
+pub const SEVERITY_WARNING: u32 = 1;
+/// Fails the link once the pass returns.
+pub const SEVERITY_ERROR: u32 = 2;
+
+pub const LOG_ERROR: u32 = 1;
+pub const LOG_WARN: u32 = 2;
+pub const LOG_INFO: u32 = 3;
+pub const LOG_DEBUG: u32 = 4;
+pub const LOG_TRACE: u32 = 5;
+
+pub const SYMBOL_OTHER: u32 = 0;
+pub const SYMBOL_FUNCTION: u32 = 1;
+pub const SYMBOL_VARIABLE: u32 = 2;
+/// A texture, surface or sampler reference.
+pub const SYMBOL_IMAGE: u32 = 3;
+pub const SYMBOL_SECTION: u32 = 4;
+
+pub const SPACE_NONE: u32 = 0;
+pub const SPACE_GLOBAL: u32 = 1;
+pub const SPACE_SHARED: u32 = 2;
+pub const SPACE_CONSTANT: u32 = 3;
+
+pub const IS_DEFINED: u32 = 1;
+pub const IS_LOCAL: u32 = 2;
+pub const IS_WEAK: u32 = 4;
+pub const IS_KERNEL: u32 = 8;
+pub const IS_MANAGED: u32 = 16;
+pub const IS_ADDRESS_TAKEN: u32 = 32;
+/// Of a function, from the pruned stage on: it is in the output.
+pub const IS_LIVE: u32 = 64;
+
+pub const SECTION_CODE: u32 = 0;
+/// A kernel's constant bank 0.
+pub const SECTION_PARAMETERS: u32 = 1;
+/// A function's literals and jump tables, in constant bank 2.
+pub const SECTION_POOL: u32 = 2;
+pub const SECTION_SHARED: u32 = 3;
+pub const SECTION_CONSTANT: u32 = 4;
+pub const SECTION_GLOBAL: u32 = 5;
+/// Debug information, or other bytes that are not loaded onto the GPU.
+pub const SECTION_UNLOADED: u32 = 6;
+
+pub const CALL_DIRECT: u32 = 0;
+/// A call through a pointer may go there.
+pub const CALL_INDIRECT: u32 = 1;
+/// No call: the function uses that address.
+pub const CALL_ADDRESS_USE: u32 = 2;
+
+pub const FORMAT_FLAG: u32 = 1;
+pub const FORMAT_BYTE: u32 = 2;
+pub const FORMAT_HALF: u32 = 3;
+pub const FORMAT_BYTES: u32 = 4;
+
+/// Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct Bytes<'a> {
+    pub(crate) data: *const u8,
+    pub(crate) size: usize,
+    pub(crate) lifetime: PhantomData<&'a u8>,
+}
+
+/// `count` rows, `stride` bytes apart. Rows grow, so never step by the size of the struct.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct Array {
+    pub data: *const c_void,
+    pub count: usize,
+    pub stride: usize,
+}
+
+/// One instruction. Bit 0 is the lowest of `low`.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, StableAbi)]
+pub struct Word {
+    pub low: u64,
+    pub high: u64,
+}
+
+/// Names data that passes hand on. Two passes mean the same fact only if both fields agree.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct Fact<'a> {
+    pub name: Bytes<'a>,
+    pub version: u32,
+}
+
+/// The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct Value<'a> {
+    /// A `TYPE_` code.
+    pub kind: u32,
+    pub integer: i64,
+    pub text: Bytes<'a>,
+}
+
+/// Returns the host's table for a service, or null if it has none of that name and version.
+pub type GetInterface = unsafe extern "C" fn(name: Bytes<'_>, version: u32) -> *const c_void;
+
+/// What a plugin's one exported function returns. It must stay valid while the plugin is loaded.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Plugin {
+    /// The size of this struct.
+    pub size: u32,
+    /// The `ABI_VERSION` that the plugin was built with.
+    #[sabi(last_prefix_field)]
+    pub abi_version: u32,
+    /// Of `Pass`.
+    pub passes: Array,
+    /// The Rust SDK's description of these structs. Null in other languages.
+    pub layout: *const c_void,
+}
+
+/// Describes a pass. Fields that it does not need are zero.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Pass<'a> {
+    /// Letters, digits, `-` and `_`.
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    pub summary: Bytes<'a>,
+    /// Returns 0 on success. It must not unwind.
+    pub run: Option<unsafe extern "C" fn(context: *const Context) -> i32>,
+    /// Where it runs unless the pipeline puts it elsewhere.
+    pub stage: u32,
+    /// Bit N allows stage N as well.
+    pub other_stages: u32,
+    pub scope: u32,
+    /// Of `Setting`.
+    pub options: Array,
+    /// Of `Setting`. Knobs are shared by all passes that name them.
+    pub knobs: Array,
+    /// Of `Fact`: those that an earlier pass must provide.
+    pub required: Array,
+    pub provided: Array,
+    /// Of `Fact`: those that no longer hold after this pass.
+    pub invalidated: Array,
+}
+
+/// Describes an option or a knob.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Setting<'a> {
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    pub help: Bytes<'a>,
+    /// A `TYPE_` code.
+    pub kind: u32,
+    /// As it would be typed on the command line. If empty, the setting may be unset.
+    pub fallback: Bytes<'a>,
+}
+
+/// One run of a pass. Every service takes the very pointer that the pass was given. This struct
+/// does not grow: new facts about a run come from the services.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct Context {
+    pub stage: u32,
+    /// The function that a function-scope pass is to work on.
+    pub function: u32,
+}
+
+/// One relocatable cubin.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Module<'a> {
+    /// As messages name it: `a.o` or `libx.a:a.o`.
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    /// The number of its PTX target.
+    pub virtual_arch: u32,
+    /// 130 for CUDA 13.0.
+    pub toolkit: u32,
+}
+
+/// One module's definition or declaration of a name.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Symbol<'a> {
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    /// Of a function, where known: its result and parameters, such as `#ili`.
+    pub prototype: Bytes<'a>,
+    pub module: u32,
+    /// A `SYMBOL_` code.
+    pub kind: u32,
+    /// A `SPACE_` code.
+    pub space: u32,
+    /// `IS_` bits.
+    pub flags: u32,
+    pub section: u32,
+    pub function: u32,
+    /// From the resolved stage on, the symbol that stands for this name.
+    pub definition: u32,
+    /// Its offset in its section. For a shared or common variable, its alignment.
+    pub value: u64,
+    pub size: u64,
+    /// From the laid-out stage on, its offset in its output section or in shared memory.
+    pub offset: u64,
+}
+
+/// An input section.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Section<'a> {
+    /// Only an unloaded section has one.
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    /// Before relocation. Empty if the section is zero-filled.
+    pub contents: Bytes<'a>,
+    pub module: u32,
+    /// A `SECTION_` code.
+    pub kind: u32,
+    /// The function that it belongs to.
+    pub function: u32,
+    pub size: u64,
+    pub align: u64,
+    /// From the laid-out stage on, its offset in its output section.
+    pub offset: u64,
+}
+
+/// One definition of a function or kernel.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Function<'a> {
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    pub symbol: u32,
+    /// The section of its code.
+    pub section: u32,
+    /// `IS_` bits.
+    pub flags: u32,
+    /// Its own needs, without those of its callees.
+    pub registers: u32,
+    pub frame_size: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Relocation {
+    #[sabi(last_prefix_field)]
+    pub offset: u64,
+    /// Zero if the field itself holds the addend.
+    pub addend: i64,
+    /// An `R_CUDA_` number.
+    pub kind: u32,
+    pub symbol: u32,
+}
+
+/// A record of a function's `.nv.info` section.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Attribute<'a> {
+    /// An `EIATTR_` number.
+    #[sabi(last_prefix_field)]
+    pub attribute: u32,
+    /// A `FORMAT_` code.
+    pub format: u32,
+    /// The value, in the byte and half formats.
+    pub number: u32,
+    /// The value, in the bytes format.
+    pub payload: Bytes<'a>,
+}
+
+/// An edge of the call graph.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Call {
+    /// A `CALL_` code.
+    #[sabi(last_prefix_field)]
+    pub kind: u32,
+    /// From the resolved stage on, the definition.
+    pub symbol: u32,
+}
+
+/// What a live kernel needs, with all that it can call.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Kernel {
+    #[sabi(last_prefix_field)]
+    pub function: u32,
+    pub registers: u32,
+    pub barriers: u32,
+    /// `NONE` if recursion makes it unknown.
+    pub stack: u32,
+    /// From the laid-out stage on, its static shared memory without the system's reserved bytes.
+    pub shared: u64,
+}
+
+/// A shared variable that gets an offset.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct SharedVariable {
+    #[sabi(last_prefix_field)]
+    pub symbol: u32,
+    pub size: u64,
+    pub align: u64,
+    /// Where it goes unless this or a later pass moves it.
+    pub offset: u64,
+}
+
+/// A section of code, data or debug information in the output.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct OutputSection<'a> {
+    #[sabi(last_prefix_field)]
+    pub name: Bytes<'a>,
+    /// A `SECTION_` code.
+    pub kind: u32,
+    pub function: u32,
+    pub size: u64,
+    pub align: u64,
+}
+
+/// The service "model", version 1. An id is a row's place in its array, and is the same at every
+/// stage. Asking with a bad id, or too early, gives nothing and fails the pass.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Model {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// The target, such as `sm_90a`.
+    pub arch: unsafe extern "C" fn(context: *const Context) -> Bytes<'static>,
+    /// Of `Module`.
+    pub modules: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `Symbol`.
+    pub symbols: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `Section`.
+    pub sections: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `Function`.
+    pub functions: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// The definition of a global name, else its first mention, else `NONE`.
+    pub find_symbol: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> u32,
+    /// Of `Relocation`.
+    pub relocations: unsafe extern "C" fn(context: *const Context, section: u32) -> Array,
+    /// Of `Attribute`.
+    pub attributes: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Call`. Indirect calls are listed from the resolved stage on.
+    pub calls: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Word`.
+    pub words: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Kernel`, from the resources stage on.
+    pub kernels: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `SharedVariable`, from the resources stage on.
+    pub shared_variables: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `uint32_t`: the places in `kernels` of those that reach a row of `shared_variables`.
+    pub shared_users: unsafe extern "C" fn(context: *const Context, row: u32) -> Array,
+    /// Of `OutputSection`, from the laid-out stage on.
+    pub output_sections: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// The cubin, at the final stage.
+    pub image: unsafe extern "C" fn(context: *const Context) -> Bytes<'static>,
+}
+
+/// The service "edits", version 1. The host copies each edit. When the pass returns, it checks the
+/// whole batch and applies it, or fails the link. Until then the model does not change.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Edits {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// At the loaded stage: links one more file. It is not registered with the host program.
+    pub add_input: unsafe extern "C" fn(context: *const Context, path: Bytes<'_>),
+    /// At the loaded stage: defines a global or constant variable. Zeros follow `contents`.
+    pub add_data: unsafe extern "C" fn(
+        context: *const Context,
+        name: Bytes<'_>,
+        space: u32,
+        size: u64,
+        align: u64,
+        contents: Bytes<'_>,
+    ),
+    /// Up to the resources stage: adds a section that is not loaded, or extends one.
+    pub add_section: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, contents: Bytes<'_>),
+    /// Up to the resolved stage: keeps a function and all that it reaches.
+    pub add_root: unsafe extern "C" fn(context: *const Context, symbol: u32),
+    /// At the resolved stage: sends the uses of `from` to `to`, except in `from` itself and in the
+    /// functions `exempt`, an array of `uint32_t`. A wrapper exempts itself to call the original.
+    pub redirect: unsafe extern "C" fn(context: *const Context, from: u32, to: u32, exempt: Array),
+    /// Up to the code stage: sets a function's attribute, which must be one that names no symbol.
+    pub set_attribute: unsafe extern "C" fn(
+        context: *const Context,
+        function: u32,
+        attribute: u32,
+        format: u32,
+        number: u32,
+        payload: Bytes<'_>,
+    ),
+    /// From the pruned to the resources stage: puts these live functions first in the output.
+    pub order_functions: unsafe extern "C" fn(context: *const Context, functions: Array),
+    /// At the resources stage: moves a shared variable. No two that one kernel reaches may overlap.
+    pub set_shared_offset: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64),
+    /// At the code stage: replaces an instruction. Of a relocated one, only the control bits may change.
+    pub replace_word: unsafe extern "C" fn(context: *const Context, function: u32, index: u32, word: Word),
+}
+
+/// The service "settings", version 1. A pass may ask only for those that it declares.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Settings {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    pub option: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> Value<'static>,
+    pub knob: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> Value<'static>,
+}
+
+/// The service "facts", version 1: bytes that the host keeps for later passes. A fact has a value
+/// for each function, and one for the whole link under the function `NONE`.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Facts {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// Of a required fact. Empty if no value was set.
+    pub get: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32) -> Bytes<'static>,
+    /// Of a provided fact. Passes after this one see the value.
+    pub set: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32, value: Bytes<'_>),
+}
+
+/// The service "diagnostics", version 1.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Diagnostics {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// Tells the user something, after the pass's name. Further lines of `text` become notes.
+    pub report: unsafe extern "C" fn(context: *const Context, severity: u32, text: Bytes<'_>),
+    /// The highest `LOG_` level that anyone is listening to, or 0.
+    pub log_level: unsafe extern "C" fn() -> u32,
+    /// Sends an event to the host's log.
+    pub log: unsafe extern "C" fn(level: u32, text: Bytes<'_>),
+}
+
+/// Refers to every struct above, so that one comparison checks a Rust plugin's idea of them all.
+/// cbindgen:ignore
+#[repr(C)]
+#[derive(StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Everything {
+    #[sabi(last_prefix_field)]
+    pub plugin: Plugin_Ref,
+    pub pass: Pass_Ref<'static>,
+    pub setting: Setting_Ref<'static>,
+    pub module: Module_Ref<'static>,
+    pub symbol: Symbol_Ref<'static>,
+    pub section: Section_Ref<'static>,
+    pub function: Function_Ref<'static>,
+    pub relocation: Relocation_Ref,
+    pub attribute: Attribute_Ref<'static>,
+    pub call: Call_Ref,
+    pub kernel: Kernel_Ref,
+    pub shared_variable: SharedVariable_Ref,
+    pub output_section: OutputSection_Ref<'static>,
+    pub model: Model_Ref,
+    pub edits: Edits_Ref,
+    pub settings: Settings_Ref,
+    pub facts: Facts_Ref,
+    pub diagnostics: Diagnostics_Ref,
+}

@@ -1,0 +1,203 @@
+//! A pass's handle to the link. [`abi::Model`] and [`abi::Edits`] say at which stages each call works.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::Rows;
+use crate::abi::{self, Array, Bytes, Fact, Value, Word};
+
+/// The host's tables.
+pub(crate) struct Services {
+    pub model: &'static abi::Model,
+    pub edits: &'static abi::Edits,
+    pub settings: &'static abi::Settings,
+    pub facts: &'static abi::Facts,
+    pub diagnostics: &'static abi::Diagnostics,
+}
+
+/// Reads the link, and queues edits that the host applies when the pass returns.
+pub struct Link<'a> {
+    pub(crate) context: *const abi::Context,
+    pub(crate) services: &'static Services,
+    pub(crate) run: PhantomData<&'a abi::Context>,
+}
+
+/// Calls a function in one of the host's tables.
+macro_rules! host {
+    ($link:ident.$table:ident.$function:ident($($argument:expr),*)) => {{
+        let function = $link.services.$table.$function;
+        // SAFETY: the context is that of the present run, and the host checks all other arguments.
+        unsafe { function($link.context, $($argument),*) }
+    }};
+}
+
+macro_rules! rows {
+    ($($(#[$doc:meta])* $name:ident($($id:ident)?) -> $row:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self $(, $id: u32)?) -> Rows<'a, $row> {
+            let array = host!(self.model.$name($($id)?));
+            // SAFETY: the ABI gives this type to these rows, and they last for the run.
+            unsafe { Rows::new(array) }
+        }
+    )*};
+}
+
+fn text(text: &str) -> Bytes<'_> {
+    Bytes::new(text.as_bytes())
+}
+
+impl<'a> Link<'a> {
+    fn context(&self) -> abi::Context {
+        // SAFETY: the host keeps the context alive for the run.
+        unsafe { *self.context }
+    }
+
+    /// A `STAGE_` code.
+    pub fn stage(&self) -> u32 {
+        self.context().stage
+    }
+
+    /// The function that a function-scope pass is to work on.
+    pub fn function(&self) -> u32 {
+        self.context().function
+    }
+
+    /// The target, such as `sm_90a`.
+    pub fn arch(&self) -> Bytes<'a> {
+        host!(self.model.arch())
+    }
+
+    rows! {
+        modules() -> abi::Module<'a>;
+        symbols() -> abi::Symbol<'a>;
+        sections() -> abi::Section<'a>;
+        functions() -> abi::Function<'a>;
+        relocations(section) -> abi::Relocation;
+        attributes(function) -> abi::Attribute<'a>;
+        calls(function) -> abi::Call;
+        words(function) -> Word;
+        kernels() -> abi::Kernel;
+        shared_variables() -> abi::SharedVariable;
+        /// The places in [`Link::kernels`] of those that reach a row of [`Link::shared_variables`].
+        shared_users(row) -> u32;
+        output_sections() -> abi::OutputSection<'a>;
+    }
+
+    /// The definition of a global name, or else its first mention.
+    pub fn find_symbol(&self, name: impl AsRef<[u8]>) -> Option<u32> {
+        let name = Bytes::new(name.as_ref());
+        Some(host!(self.model.find_symbol(name))).filter(|&symbol| symbol != abi::NONE)
+    }
+
+    /// The finished cubin.
+    pub fn image(&self) -> &'a [u8] {
+        host!(self.model.image()).get()
+    }
+
+    pub fn add_input(&self, path: impl AsRef<Path>) {
+        let path = Bytes::new(path.as_ref().as_os_str().as_bytes());
+        host!(self.edits.add_input(path));
+    }
+
+    /// Defines a variable in a `SPACE_`. Zeros follow `contents`, up to `size`.
+    pub fn add_data(&self, name: &str, space: u32, size: u64, align: u64, contents: &[u8]) {
+        host!(self.edits.add_data(text(name), space, size, align, Bytes::new(contents)));
+    }
+
+    pub fn add_section(&self, name: &str, contents: &[u8]) {
+        host!(self.edits.add_section(text(name), Bytes::new(contents)));
+    }
+
+    pub fn add_root(&self, symbol: u32) {
+        host!(self.edits.add_root(symbol));
+    }
+
+    /// Sends the uses of the symbol `from` to `to`, except in the functions `exempt`.
+    pub fn redirect(&self, from: u32, to: u32, exempt: &[u32]) {
+        host!(self.edits.redirect(from, to, Array::new(exempt)));
+    }
+
+    /// Sends the calls of `original` to `wrapper`, whose own calls still reach the original.
+    pub fn wrap(&self, original: u32, wrapper: u32) {
+        let function = self.symbols().get(wrapper).and_then(|symbol| self.symbols().get(symbol.definition));
+        self.redirect(original, wrapper, function.map(|symbol| symbol.function).as_slice());
+    }
+
+    pub fn set_attribute(&self, function: u32, record: abi::Attribute<'_>) {
+        host!(self.edits.set_attribute(
+            function,
+            record.attribute,
+            record.format,
+            record.number,
+            record.payload
+        ));
+    }
+
+    pub fn order_functions(&self, functions: &[u32]) {
+        host!(self.edits.order_functions(Array::new(functions)));
+    }
+
+    pub fn set_shared_offset(&self, symbol: u32, offset: u64) {
+        host!(self.edits.set_shared_offset(symbol, offset));
+    }
+
+    pub fn replace_word(&self, function: u32, index: u32, word: Word) {
+        host!(self.edits.replace_word(function, index, word));
+    }
+
+    pub fn option(&self, name: &str) -> Value<'a> {
+        host!(self.settings.option(text(name)))
+    }
+
+    pub fn knob(&self, name: &str) -> Value<'a> {
+        host!(self.settings.knob(text(name)))
+    }
+
+    /// A required fact's value for a function, or for the link under [`abi::NONE`].
+    pub fn fact(&self, fact: Fact<'_>, function: u32) -> &'a [u8] {
+        host!(self.facts.get(fact, function)).get()
+    }
+
+    pub fn set_fact(&self, fact: Fact<'_>, function: u32, value: &[u8]) {
+        host!(self.facts.set(fact, function, Bytes::new(value)));
+    }
+
+    fn report(&self, severity: u32, message: impl Display) {
+        let message = message.to_string();
+        host!(self.diagnostics.report(severity, text(&message)));
+    }
+
+    pub fn info(&self, message: impl Display) {
+        self.report(abi::SEVERITY_INFO, message);
+    }
+
+    pub fn warning(&self, message: impl Display) {
+        self.report(abi::SEVERITY_WARNING, message);
+    }
+
+    /// Fails the link once the pass returns, so that it can report more errors first.
+    pub fn error(&self, message: impl Display) {
+        self.report(abi::SEVERITY_ERROR, message);
+    }
+}
+
+/// Each gives `None` if the setting is unset or has another type.
+impl<'a> Value<'a> {
+    pub fn as_bool(self) -> Option<bool> {
+        (self.kind == abi::TYPE_BOOL).then_some(self.integer != 0)
+    }
+
+    pub fn as_integer(self) -> Option<i64> {
+        (self.kind == abi::TYPE_INTEGER).then_some(self.integer)
+    }
+
+    pub fn as_str(self) -> Option<&'a str> {
+        str::from_utf8(self.text.get()).ok().filter(|_| self.kind == abi::TYPE_STRING)
+    }
+
+    pub fn as_path(self) -> Option<&'a Path> {
+        (self.kind == abi::TYPE_PATH).then(|| Path::new(std::ffi::OsStr::from_bytes(self.text.get())))
+    }
+}

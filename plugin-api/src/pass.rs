@@ -1,0 +1,100 @@
+//! What a pass is, and what it declares about itself.
+
+use crate::Link;
+use crate::abi::{self, Array, Bytes, Fact, Setting};
+
+/// An error fails the link, and is shown after the pass's name.
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// A step of the link.
+pub trait Pass {
+    const INFO: Info;
+
+    /// Does the work. A panic is caught and reported as this pass's error.
+    fn run(link: &Link<'_>) -> Result;
+}
+
+/// A pass's name, stages, settings and facts.
+#[derive(Clone, Copy)]
+pub struct Info(pub(crate) abi::Pass<'static>);
+
+impl Info {
+    /// A pass that runs once, at `stage`.
+    pub const fn new(name: &'static str, summary: &'static str, stage: u32) -> Self {
+        Self(abi::Pass {
+            name: Bytes::new(name.as_bytes()),
+            summary: Bytes::new(summary.as_bytes()),
+            run: None,
+            stage,
+            other_stages: 0,
+            scope: abi::SCOPE_LINK,
+            options: Array::EMPTY,
+            knobs: Array::EMPTY,
+            required: Array::EMPTY,
+            provided: Array::EMPTY,
+            invalidated: Array::EMPTY,
+        })
+    }
+
+    /// A pass that runs for each live function at the code stage, on several threads.
+    pub const fn for_each_function(name: &'static str, summary: &'static str) -> Self {
+        let mut info = Self::new(name, summary, abi::STAGE_CODE);
+        info.0.scope = abi::SCOPE_FUNCTION;
+        info
+    }
+
+    /// Lets a pipeline put it at `stage` too.
+    pub const fn also_at(mut self, stage: u32) -> Self {
+        self.0.other_stages |= 1 << stage;
+        self
+    }
+
+    pub const fn options(mut self, options: &'static [Setting<'static>]) -> Self {
+        self.0.options = Array::new(options);
+        self
+    }
+
+    pub const fn knobs(mut self, knobs: &'static [Setting<'static>]) -> Self {
+        self.0.knobs = Array::new(knobs);
+        self
+    }
+
+    pub const fn requires(mut self, facts: &'static [Fact<'static>]) -> Self {
+        self.0.required = Array::new(facts);
+        self
+    }
+
+    pub const fn provides(mut self, facts: &'static [Fact<'static>]) -> Self {
+        self.0.provided = Array::new(facts);
+        self
+    }
+
+    pub const fn invalidates(mut self, facts: &'static [Fact<'static>]) -> Self {
+        self.0.invalidated = Array::new(facts);
+        self
+    }
+}
+
+impl Setting<'static> {
+    /// A setting of a `TYPE_` code, which is unset unless the user gives it.
+    pub const fn new(name: &'static str, kind: u32, help: &'static str) -> Self {
+        Self {
+            name: Bytes::new(name.as_bytes()),
+            help: Bytes::new(help.as_bytes()),
+            kind,
+            fallback: Bytes::EMPTY,
+        }
+    }
+
+    /// Gives it a default, written as on the command line.
+    pub const fn or(mut self, fallback: &'static str) -> Self {
+        self.fallback = Bytes::new(fallback.as_bytes());
+        self
+    }
+}
+
+impl Fact<'static> {
+    pub const fn new(name: &'static str, version: u32) -> Self {
+        Self { name: Bytes::new(name.as_bytes()), version }
+    }
+}

@@ -1,0 +1,3 @@
+//! `shared-pack` as a plugin file.
+
+warpld_plugin::export!(warpld_shared_pack::SharedPack);

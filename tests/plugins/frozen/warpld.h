@@ -1,0 +1,486 @@
+/* The plugin ABI of the warpld CUDA device linker. Generated from src/abi.rs: do not edit. */
+
+#ifndef WARPLD_H
+#define WARPLD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+// Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
+#define WARPLD_ABI_VERSION 1
+
+// In place of an id: there is none, or it is not known yet.
+#define WARPLD_NONE 4294967295
+
+// In place of an offset: there is none, or it is not known yet.
+#define WARPLD_NO_OFFSET 18446744073709551615ull
+
+// The inputs are read.
+#define WARPLD_STAGE_LOADED 0
+
+// Each symbol has its definition.
+#define WARPLD_STAGE_RESOLVED 1
+
+// Dead code is known.
+#define WARPLD_STAGE_PRUNED 2
+
+// Instructions may be edited.
+#define WARPLD_STAGE_CODE 3
+
+// Each kernel's registers, barriers and stack are known.
+#define WARPLD_STAGE_RESOURCES 4
+
+// Everything has its offset.
+#define WARPLD_STAGE_LAID_OUT 5
+
+// Every relocated value is known to fit.
+#define WARPLD_STAGE_RELOCATED 6
+
+// The cubin is complete, but has not replaced the output file.
+#define WARPLD_STAGE_FINAL 7
+
+// The pass runs once.
+#define WARPLD_SCOPE_LINK 0
+
+// The pass runs once for each live function, on several threads. Only at the code stage.
+#define WARPLD_SCOPE_FUNCTION 1
+
+// A setting that has no value.
+#define WARPLD_TYPE_UNSET 0
+
+#define WARPLD_TYPE_BOOL 1
+
+#define WARPLD_TYPE_INTEGER 2
+
+#define WARPLD_TYPE_STRING 3
+
+// A string that, in a pipeline file, is relative to that file.
+#define WARPLD_TYPE_PATH 4
+
+#define WARPLD_SEVERITY_INFO 0
+
+#define WARPLD_SEVERITY_WARNING 1
+
+// Fails the link once the pass returns.
+#define WARPLD_SEVERITY_ERROR 2
+
+#define WARPLD_LOG_ERROR 1
+
+#define WARPLD_LOG_WARN 2
+
+#define WARPLD_LOG_INFO 3
+
+#define WARPLD_LOG_DEBUG 4
+
+#define WARPLD_LOG_TRACE 5
+
+#define WARPLD_SYMBOL_OTHER 0
+
+#define WARPLD_SYMBOL_FUNCTION 1
+
+#define WARPLD_SYMBOL_VARIABLE 2
+
+// A texture, surface or sampler reference.
+#define WARPLD_SYMBOL_IMAGE 3
+
+#define WARPLD_SYMBOL_SECTION 4
+
+#define WARPLD_SPACE_NONE 0
+
+#define WARPLD_SPACE_GLOBAL 1
+
+#define WARPLD_SPACE_SHARED 2
+
+#define WARPLD_SPACE_CONSTANT 3
+
+#define WARPLD_IS_DEFINED 1
+
+#define WARPLD_IS_LOCAL 2
+
+#define WARPLD_IS_WEAK 4
+
+#define WARPLD_IS_KERNEL 8
+
+#define WARPLD_IS_MANAGED 16
+
+#define WARPLD_IS_ADDRESS_TAKEN 32
+
+// Of a function, from the pruned stage on: it is in the output.
+#define WARPLD_IS_LIVE 64
+
+#define WARPLD_SECTION_CODE 0
+
+// A kernel's constant bank 0.
+#define WARPLD_SECTION_PARAMETERS 1
+
+// A function's literals and jump tables, in constant bank 2.
+#define WARPLD_SECTION_POOL 2
+
+#define WARPLD_SECTION_SHARED 3
+
+#define WARPLD_SECTION_CONSTANT 4
+
+#define WARPLD_SECTION_GLOBAL 5
+
+// Debug information, or other bytes that are not loaded onto the GPU.
+#define WARPLD_SECTION_UNLOADED 6
+
+#define WARPLD_CALL_DIRECT 0
+
+// A call through a pointer may go there.
+#define WARPLD_CALL_INDIRECT 1
+
+// No call: the function uses that address.
+#define WARPLD_CALL_ADDRESS_USE 2
+
+#define WARPLD_FORMAT_FLAG 1
+
+#define WARPLD_FORMAT_BYTE 2
+
+#define WARPLD_FORMAT_HALF 3
+
+#define WARPLD_FORMAT_BYTES 4
+
+// Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
+typedef struct WarpldBytes {
+  const uint8_t *data;
+  size_t size;
+} WarpldBytes;
+
+// Returns the host's table for a service, or null if it has none of that name and version.
+typedef const void *(*WarpldGetInterface)(struct WarpldBytes name, uint32_t version);
+
+// `count` rows, `stride` bytes apart. Rows grow, so never step by the size of the struct.
+typedef struct WarpldArray {
+  const void *data;
+  size_t count;
+  size_t stride;
+} WarpldArray;
+
+// What a plugin's one exported function returns. It must stay valid while the plugin is loaded.
+typedef struct WarpldPlugin {
+  // The size of this struct.
+  uint32_t size;
+  // The `ABI_VERSION` that the plugin was built with.
+  uint32_t abi_version;
+  // Of `Pass`.
+  struct WarpldArray passes;
+  // The Rust SDK's description of these structs. Null in other languages.
+  const void *layout;
+} WarpldPlugin;
+
+// One run of a pass. Every service takes the very pointer that the pass was given. This struct
+// does not grow: new facts about a run come from the services.
+typedef struct WarpldContext {
+  uint32_t stage;
+  // The function that a function-scope pass is to work on.
+  uint32_t function;
+} WarpldContext;
+
+// Describes a pass. Fields that it does not need are zero.
+typedef struct WarpldPass {
+  // Letters, digits, `-` and `_`.
+  struct WarpldBytes name;
+  struct WarpldBytes summary;
+  // Returns 0 on success. It must not unwind.
+  int32_t (*run)(const struct WarpldContext *context);
+  // Where it runs unless the pipeline puts it elsewhere.
+  uint32_t stage;
+  // Bit N allows stage N as well.
+  uint32_t other_stages;
+  uint32_t scope;
+  // Of `Setting`.
+  struct WarpldArray options;
+  // Of `Setting`. Knobs are shared by all passes that name them.
+  struct WarpldArray knobs;
+  // Of `Fact`: those that an earlier pass must provide.
+  struct WarpldArray required;
+  struct WarpldArray provided;
+  // Of `Fact`: those that no longer hold after this pass.
+  struct WarpldArray invalidated;
+} WarpldPass;
+
+// Describes an option or a knob.
+typedef struct WarpldSetting {
+  struct WarpldBytes name;
+  struct WarpldBytes help;
+  // A `TYPE_` code.
+  uint32_t kind;
+  // As it would be typed on the command line. If empty, the setting may be unset.
+  struct WarpldBytes fallback;
+} WarpldSetting;
+
+// One relocatable cubin.
+typedef struct WarpldModule {
+  // As messages name it: `a.o` or `libx.a:a.o`.
+  struct WarpldBytes name;
+  // The number of its PTX target.
+  uint32_t virtual_arch;
+  // 130 for CUDA 13.0.
+  uint32_t toolkit;
+} WarpldModule;
+
+// One module's definition or declaration of a name.
+typedef struct WarpldSymbol {
+  struct WarpldBytes name;
+  // Of a function, where known: its result and parameters, such as `#ili`.
+  struct WarpldBytes prototype;
+  uint32_t module;
+  // A `SYMBOL_` code.
+  uint32_t kind;
+  // A `SPACE_` code.
+  uint32_t space;
+  // `IS_` bits.
+  uint32_t flags;
+  uint32_t section;
+  uint32_t function;
+  // From the resolved stage on, the symbol that stands for this name.
+  uint32_t definition;
+  // Its offset in its section. For a shared or common variable, its alignment.
+  uint64_t value;
+  uint64_t size;
+  // From the laid-out stage on, its offset in its output section or in shared memory.
+  uint64_t offset;
+} WarpldSymbol;
+
+// An input section.
+typedef struct WarpldSection {
+  // Only an unloaded section has one.
+  struct WarpldBytes name;
+  // Before relocation. Empty if the section is zero-filled.
+  struct WarpldBytes contents;
+  uint32_t module;
+  // A `SECTION_` code.
+  uint32_t kind;
+  // The function that it belongs to.
+  uint32_t function;
+  uint64_t size;
+  uint64_t align;
+  // From the laid-out stage on, its offset in its output section.
+  uint64_t offset;
+} WarpldSection;
+
+// One definition of a function or kernel.
+typedef struct WarpldFunction {
+  struct WarpldBytes name;
+  uint32_t symbol;
+  // The section of its code.
+  uint32_t section;
+  // `IS_` bits.
+  uint32_t flags;
+  // Its own needs, without those of its callees.
+  uint32_t registers;
+  uint32_t frame_size;
+} WarpldFunction;
+
+typedef struct WarpldRelocation {
+  uint64_t offset;
+  // Zero if the field itself holds the addend.
+  int64_t addend;
+  // An `R_CUDA_` number.
+  uint32_t kind;
+  uint32_t symbol;
+} WarpldRelocation;
+
+// A record of a function's `.nv.info` section.
+typedef struct WarpldAttribute {
+  // An `EIATTR_` number.
+  uint32_t attribute;
+  // A `FORMAT_` code.
+  uint32_t format;
+  // The value, in the byte and half formats.
+  uint32_t number;
+  // The value, in the bytes format.
+  struct WarpldBytes payload;
+} WarpldAttribute;
+
+// An edge of the call graph.
+typedef struct WarpldCall {
+  // A `CALL_` code.
+  uint32_t kind;
+  // From the resolved stage on, the definition.
+  uint32_t symbol;
+} WarpldCall;
+
+// What a live kernel needs, with all that it can call.
+typedef struct WarpldKernel {
+  uint32_t function;
+  uint32_t registers;
+  uint32_t barriers;
+  // `NONE` if recursion makes it unknown.
+  uint32_t stack;
+  // From the laid-out stage on, its static shared memory without the system's reserved bytes.
+  uint64_t shared;
+} WarpldKernel;
+
+// A shared variable that gets an offset.
+typedef struct WarpldSharedVariable {
+  uint32_t symbol;
+  uint64_t size;
+  uint64_t align;
+  // Where it goes unless this or a later pass moves it.
+  uint64_t offset;
+} WarpldSharedVariable;
+
+// A section of code, data or debug information in the output.
+typedef struct WarpldOutputSection {
+  struct WarpldBytes name;
+  // A `SECTION_` code.
+  uint32_t kind;
+  uint32_t function;
+  uint64_t size;
+  uint64_t align;
+} WarpldOutputSection;
+
+// The service "model", version 1. An id is a row's place in its array, and is the same at every
+// stage. Asking with a bad id, or too early, gives nothing and fails the pass.
+typedef struct WarpldModel {
+  uint32_t size;
+  // The target, such as `sm_90a`.
+  struct WarpldBytes (*arch)(const struct WarpldContext *context);
+  // Of `Module`.
+  struct WarpldArray (*modules)(const struct WarpldContext *context);
+  // Of `Symbol`.
+  struct WarpldArray (*symbols)(const struct WarpldContext *context);
+  // Of `Section`.
+  struct WarpldArray (*sections)(const struct WarpldContext *context);
+  // Of `Function`.
+  struct WarpldArray (*functions)(const struct WarpldContext *context);
+  // The definition of a global name, else its first mention, else `NONE`.
+  uint32_t (*find_symbol)(const struct WarpldContext *context, struct WarpldBytes name);
+  // Of `Relocation`.
+  struct WarpldArray (*relocations)(const struct WarpldContext *context, uint32_t section);
+  // Of `Attribute`.
+  struct WarpldArray (*attributes)(const struct WarpldContext *context, uint32_t function);
+  // Of `Call`. Indirect calls are listed from the resolved stage on.
+  struct WarpldArray (*calls)(const struct WarpldContext *context, uint32_t function);
+  // Of `Word`.
+  struct WarpldArray (*words)(const struct WarpldContext *context, uint32_t function);
+  // Of `Kernel`, from the resources stage on.
+  struct WarpldArray (*kernels)(const struct WarpldContext *context);
+  // Of `SharedVariable`, from the resources stage on.
+  struct WarpldArray (*shared_variables)(const struct WarpldContext *context);
+  // Of `uint32_t`: the places in `kernels` of those that reach a row of `shared_variables`.
+  struct WarpldArray (*shared_users)(const struct WarpldContext *context, uint32_t row);
+  // Of `OutputSection`, from the laid-out stage on.
+  struct WarpldArray (*output_sections)(const struct WarpldContext *context);
+  // The cubin, at the final stage.
+  struct WarpldBytes (*image)(const struct WarpldContext *context);
+} WarpldModel;
+
+// One instruction. Bit 0 is the lowest of `low`.
+typedef struct WarpldWord {
+  uint64_t low;
+  uint64_t high;
+} WarpldWord;
+
+// The service "edits", version 1. The host copies each edit. When the pass returns, it checks the
+// whole batch and applies it, or fails the link. Until then the model does not change.
+typedef struct WarpldEdits {
+  uint32_t size;
+  // At the loaded stage: links one more file. It is not registered with the host program.
+  void (*add_input)(const struct WarpldContext *context, struct WarpldBytes path);
+  // At the loaded stage: defines a global or constant variable. Zeros follow `contents`.
+  void (*add_data)(const struct WarpldContext *context,
+                   struct WarpldBytes name,
+                   uint32_t space,
+                   uint64_t size,
+                   uint64_t align,
+                   struct WarpldBytes contents);
+  // Up to the resources stage: adds a section that is not loaded, or extends one.
+  void (*add_section)(const struct WarpldContext *context,
+                      struct WarpldBytes name,
+                      struct WarpldBytes contents);
+  // Up to the resolved stage: keeps a function and all that it reaches.
+  void (*add_root)(const struct WarpldContext *context, uint32_t symbol);
+  // At the resolved stage: sends the uses of `from` to `to`, except in `from` itself and in the
+  // functions `exempt`, an array of `uint32_t`. A wrapper exempts itself to call the original.
+  void (*redirect)(const struct WarpldContext *context, uint32_t from, uint32_t to, struct WarpldArray exempt);
+  // Up to the code stage: sets a function's attribute, which must be one that names no symbol.
+  void (*set_attribute)(const struct WarpldContext *context,
+                        uint32_t function,
+                        uint32_t attribute,
+                        uint32_t format,
+                        uint32_t number,
+                        struct WarpldBytes payload);
+  // From the pruned to the resources stage: puts these live functions first in the output.
+  void (*order_functions)(const struct WarpldContext *context, struct WarpldArray functions);
+  // At the resources stage: moves a shared variable. No two that one kernel reaches may overlap.
+  void (*set_shared_offset)(const struct WarpldContext *context, uint32_t symbol, uint64_t offset);
+  // At the code stage: replaces an instruction. Of a relocated one, only the control bits may change.
+  void (*replace_word)(const struct WarpldContext *context,
+                       uint32_t function,
+                       uint32_t index,
+                       struct WarpldWord word);
+} WarpldEdits;
+
+// The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
+typedef struct WarpldValue {
+  // A `TYPE_` code.
+  uint32_t kind;
+  int64_t integer;
+  struct WarpldBytes text;
+} WarpldValue;
+
+// The service "settings", version 1. A pass may ask only for those that it declares.
+typedef struct WarpldSettings {
+  uint32_t size;
+  struct WarpldValue (*option)(const struct WarpldContext *context, struct WarpldBytes name);
+  struct WarpldValue (*knob)(const struct WarpldContext *context, struct WarpldBytes name);
+} WarpldSettings;
+
+// Names data that passes hand on. Two passes mean the same fact only if both fields agree.
+typedef struct WarpldFact {
+  struct WarpldBytes name;
+  uint32_t version;
+} WarpldFact;
+
+// The service "facts", version 1: bytes that the host keeps for later passes. A fact has a value
+// for each function, and one for the whole link under the function `NONE`.
+typedef struct WarpldFacts {
+  uint32_t size;
+  // Of a required fact. Empty if no value was set.
+  struct WarpldBytes (*get)(const struct WarpldContext *context, struct WarpldFact fact, uint32_t function);
+  // Of a provided fact. Passes after this one see the value.
+  void (*set)(const struct WarpldContext *context,
+              struct WarpldFact fact,
+              uint32_t function,
+              struct WarpldBytes value);
+} WarpldFacts;
+
+// The service "diagnostics", version 1.
+typedef struct WarpldDiagnostics {
+  uint32_t size;
+  // Tells the user something, after the pass's name. Further lines of `text` become notes.
+  void (*report)(const struct WarpldContext *context, uint32_t severity, struct WarpldBytes text);
+  // The highest `LOG_` level that anyone is listening to, or 0.
+  uint32_t (*log_level)(void);
+  // Sends an event to the host's log.
+  void (*log)(uint32_t level, struct WarpldBytes text);
+} WarpldDiagnostics;
+
+#endif  /* WARPLD_H */
+
+#ifndef WARPLD_HELPERS
+#define WARPLD_HELPERS
+
+// Initialisers for a WarpldBytes from a string literal, a WarpldArray from a C array, and the plugin.
+#define WARPLD_TEXT(literal) {(const uint8_t *)(literal), sizeof(literal) - 1}
+#define WARPLD_ARRAY(rows) {(rows), sizeof(rows) / sizeof((rows)[0]), sizeof((rows)[0])}
+#define WARPLD_PLUGIN(passes) {sizeof(WarpldPlugin), WARPLD_ABI_VERSION, WARPLD_ARRAY(passes), NULL}
+// A pointer to row `index` of a WarpldArray.
+#define WARPLD_ROW(Type, array, index) ((const Type *)((const char *)(array).data + (size_t)(index) * (array).stride))
+
+static inline WarpldBytes warpld_text(const char *text) {
+  WarpldBytes bytes = {(const uint8_t *)text, strlen(text)};
+  return bytes;
+}
+
+// The one function that a plugin exports.
+#ifdef __cplusplus
+extern "C"
+#endif
+__attribute__((visibility("default"))) const WarpldPlugin *warpld_plugin_entry(WarpldGetInterface get_interface);
+
+#endif

@@ -1,0 +1,120 @@
+//! Passes with which the tests reach every part of the ABI.
+
+use warpld_plugin::abi::{self, Bytes, Fact, Setting, Word};
+use warpld_plugin::{Info, Link, Pass, Result, tracing};
+
+const LENGTH: Fact<'static> = Fact::new("length", 1);
+const WAIT_BIT: u64 = 1 << (116 - 64);
+
+const fn anywhere(name: &'static str) -> Info {
+    let (mut info, mut stage) = (Info::new(name, "Does what its script says", abi::STAGE_PRUNED), 0);
+    while stage <= abi::STAGE_FINAL {
+        info = info.also_at(stage);
+        stage += 1;
+    }
+    info.options(SCRIPT_OPTIONS).knobs(KNOBS)
+}
+
+const SCRIPT_OPTIONS: &[Setting<'static>] = &[
+    Setting::new("script", abi::TYPE_STRING, "Commands, separated by semicolons").or("stage"),
+    Setting::new("count", abi::TYPE_INTEGER, "A number").or("7"),
+    Setting::new("nested.file", abi::TYPE_PATH, "A path"),
+];
+const KNOBS: &[Setting<'static>] = &[Setting::new("Loud", abi::TYPE_BOOL, "A switch").or("false")];
+
+macro_rules! pass {
+    ($type:ident, $info:expr, $run:expr) => {
+        struct $type;
+
+        impl Pass for $type {
+            const INFO: Info = $info;
+
+            fn run(link: &Link<'_>) -> Result {
+                let run: fn(&Link<'_>) -> Result = $run;
+                run(link)
+            }
+        }
+    };
+}
+
+pass!(First, anywhere("first"), script);
+pass!(Second, anywhere("second"), script);
+pass!(Forget, Info::new("forget", "", abi::STAGE_CODE).invalidates(&[LENGTH]), |_| Ok(()));
+pass!(Idle, Info::for_each_function("idle", "Does nothing, for each function"), |_| Ok(()));
+pass!(Measure, Info::for_each_function("measure", "Counts instructions").provides(&[LENGTH]), |link| {
+    link.set_fact(LENGTH, link.function(), link.words(link.function()).len().to_string().as_bytes());
+    Ok(())
+});
+pass!(Wait, Info::for_each_function("wait", "Makes every instruction wait for scoreboard 0"), |link| {
+    for (index, word) in link.words(link.function()).with_ids() {
+        link.replace_word(link.function(), index, Word { high: word.high | WAIT_BIT, ..*word });
+    }
+    Ok(())
+});
+
+warpld_plugin::export!(First, Second, Forget, Idle, Measure, Wait);
+
+fn script(link: &Link<'_>) -> Result {
+    let script = link.option("script").as_str().unwrap_or_default();
+    script.split(';').try_for_each(|command| obey(link, &command.split(':').collect::<Vec<_>>()))
+}
+
+fn obey(link: &Link<'_>, command: &[&str]) -> Result {
+    let symbol = |name: &str| name.parse().ok().or_else(|| link.find_symbol(name)).unwrap_or(abi::NONE);
+    let function = |name: &str| name.parse().unwrap_or_else(|_| link.symbols()[symbol(name)].function);
+    match *command {
+        ["stage"] => link.info(format!("stage {}", link.stage())),
+        ["settings"] => {
+            let (count, file, loud) = (link.option("count"), link.option("nested.file"), link.knob("Loud"));
+            link.info(format!("{:?} {:?} {:?}", count.as_integer(), file.as_path(), loud.as_bool()));
+        }
+        ["option", name] => _ = link.option(name),
+        ["warn"] => link.warning("careful\nsecond line"),
+        ["fail"] => return Err("gave up".into()),
+        ["panic"] => panic!("on purpose"),
+        ["abort"] => std::process::abort(),
+        ["log"] => tracing::info!(answer = 42, "from the plugin"),
+        ["fact"] => link.set_fact(LENGTH, abi::NONE, b""),
+        ["kernels"] => _ = link.kernels(),
+        ["describe", name] => describe(link, function(name)),
+        ["offset", name] => link.info(format!("{name} at {}", link.symbols()[symbol(name)].offset)),
+        ["image"] => link.info(format!("image of {} bytes", link.image().len())),
+        ["input", path] => link.add_input(path),
+        ["data", name, space] => link.add_data(name, space.parse()?, 16, 8, b"hello"),
+        ["section", name] => link.add_section(name, b"vendor bytes"),
+        ["root", name] => link.add_root(symbol(name)),
+        ["redirect", from, to] => link.redirect(symbol(from), symbol(to), &[]),
+        ["wrap", original, wrapper] => link.wrap(symbol(original), symbol(wrapper)),
+        ["attribute", name, attribute, number] => {
+            let (attribute, number) = (attribute.parse()?, number.parse()?);
+            link.set_attribute(
+                function(name),
+                abi::Attribute { attribute, format: abi::FORMAT_BYTE, number, payload: Bytes::EMPTY },
+            );
+        }
+        ["order", ref names @ ..] => {
+            link.order_functions(&names.iter().map(|name| function(name)).collect::<Vec<_>>())
+        }
+        ["shared", name, offset] => link.set_shared_offset(symbol(name), offset.parse()?),
+        ["zero", name, index] => link.replace_word(function(name), index.parse()?, Word { low: 0, high: 0 }),
+        _ => return Err(format!("unknown command {command:?}").into()),
+    }
+    Ok(())
+}
+
+fn describe(link: &Link<'_>, id: u32) {
+    let calls = link.calls(id);
+    let Some(function) = link.functions().get(id) else { return };
+    let section = link.sections()[function.section];
+    let name = |symbol: u32| link.symbols()[symbol].name.to_string();
+    let calls: Vec<_> = calls.iter().map(|call| name(call.symbol)).collect();
+    let used: std::collections::BTreeSet<_> =
+        link.relocations(function.section).iter().map(|relocation| name(relocation.symbol)).collect();
+    let barriers =
+        link.attributes(id).iter().find(|record| record.attribute == 0x4c).map(|record| record.number);
+    let (file, arch) = (link.modules()[section.module].name, link.arch());
+    link.info(format!(
+        "{} in {file} for {arch}: {} bytes, calls {calls:?}, uses {used:?}, barriers {barriers:?}",
+        function.name, section.size
+    ));
+}

@@ -1,0 +1,126 @@
+//! The ABI only grows, and its C header is current.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Mutex;
+
+use warpld_tests::equivalence::differences;
+use warpld_tests::tools::{self, project};
+
+use super::{build_folder, cargo_build};
+use crate::sandbox::{SAMPLE, Sandbox};
+
+#[test]
+fn the_header_is_current() {
+    let api = project().join("plugin-api");
+    let config = cbindgen::Config::from_file(api.join("cbindgen.toml")).unwrap();
+    let mut header = Vec::new();
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(api.join("src/abi.rs"))
+        .generate()
+        .unwrap()
+        .write(&mut header);
+    let header = String::from_utf8(header).unwrap().replace("#define Warpld", "#define WARPLD_");
+    if std::env::var_os("WARPLD_UPDATE_HEADER").is_some() {
+        fs::write(api.join("include/warpld.h"), &header).unwrap();
+    }
+    assert!(
+        fs::read_to_string(api.join("include/warpld.h")).unwrap() == header,
+        "see plugin-api/cbindgen.toml"
+    );
+    Sandbox::new().run(&format!("g++ -fsyntax-only -Wall -Werror -x c++ {}/include/warpld.h", api.display()));
+}
+
+fn edit(path: &Path, change: impl FnOnce(&str) -> String) {
+    let text = fs::read_to_string(path).unwrap();
+    let changed = change(&text);
+    assert!(changed != text, "{} has nothing to change", path.display());
+    fs::write(path, changed).unwrap();
+}
+
+/// Builds the frozen Rust plugin as `name`, after letting `prepare` change its folder.
+fn build_frozen(sandbox: &Sandbox, name: &str, prepare: impl FnOnce(&Path)) {
+    // Cargo takes all copies for one crate, so each must be newer than the last one built.
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _lock = LOCK.lock();
+    let folder = sandbox.path(&format!("{name}.crate"));
+    sandbox.run(&format!("cp -r {}/tests/plugins/frozen {}", project().display(), folder.display()));
+    fs::copy(project().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
+    prepare(&folder);
+    tools::succeed(&mut cargo_build(&folder));
+    fs::copy(build_folder().join("libfrozen.so"), sandbox.path(name)).unwrap();
+}
+
+/// Builds warpld as a later release might be: each service table and the function rows have another
+/// field, and the ABI's version is higher.
+fn build_later_host(sandbox: &Sandbox) {
+    let root = project().display();
+    sandbox.run("mkdir later");
+    sandbox.run(&format!("cp -r {root}/Cargo.toml {root}/Cargo.lock {root}/host {root}/plugin-api {root}/plugins {root}/config later"));
+    // Other versions keep these crates apart from the real ones in the shared target folder.
+    edit(&sandbox.path("later/Cargo.toml"), |text| {
+        text.replace(", \"tests\"]", "]").replace("\"\nedition", "+later\"\nedition")
+    });
+    edit(&sandbox.path("later/plugin-api/Cargo.toml"), |text| {
+        text.replace("\"\nedition", "+later\"\nedition")
+    });
+    edit(&sandbox.path("later/host/Cargo.toml"), |text| {
+        format!("{text}\n[[bin]]\nname = \"warpld-later\"\npath = \"src/main.rs\"\n")
+    });
+    edit(&sandbox.path("later/plugin-api/src/abi.rs"), |text| {
+        let mut text = text.replace("ABI_VERSION: u32 = ", "ABI_VERSION: u32 = 1 + ");
+        for name in ["Model", "Edits", "Settings", "Facts", "Diagnostics", "Function<'a>"] {
+            let start = text.find(&format!("pub struct {name} {{")).unwrap();
+            text.insert_str(start + text[start..].find("\n}").unwrap(), "\n    pub later: [u64; 2],");
+        }
+        text
+    });
+    edit(&sandbox.path("later/host/src/plugin/services.rs"), |text| {
+        text.replace("    size: size_of::<abi::", "    later: [0; 2], size: size_of::<abi::")
+    });
+    edit(&sandbox.path("later/host/src/plugin/view.rs"), |text| {
+        text.replace("| abi::Function {", "| abi::Function { later: [0; 2],")
+    });
+    tools::succeed(cargo_build(&sandbox.path("later")).args(["--bin", "warpld-later"]));
+}
+
+#[test]
+fn plugins_of_the_frozen_abi_run_in_this_host_and_in_one_with_longer_tables() {
+    let sandbox = Sandbox::new();
+    build_frozen(&sandbox, "rust.so", |_| {});
+    sandbox.build_plain("c.so", "tests/plugins/frozen", "-DNO_FACTS");
+    let flags = "--load-plugin rust.so --load-plugin c.so --pass frozen,lengths";
+    let said = sandbox.said(flags);
+    assert!(
+        said[0].starts_with("frozen: _Z")
+            && said[1..] == ["lengths: smooth has some", "lengths: _Z5blendf has some"],
+        "{said:?}"
+    );
+
+    build_later_host(&sandbox);
+    let line = format!("{SAMPLE} -o later.cubin {flags}");
+    let later = tools::run(&mut tools::command(
+        sandbox.folder(),
+        build_folder().join("warpld-later"),
+        line.split(' '),
+    ));
+    assert_eq!(
+        later.stderr,
+        said.iter().map(|line| format!("warpld info    : {line}\n")).collect::<String>()
+    );
+    assert_eq!(differences(&sandbox.read("out.cubin"), &sandbox.read("later.cubin")), [""; 0]);
+}
+
+#[test]
+fn a_plugin_whose_layout_differs_is_refused() {
+    let sandbox = Sandbox::new();
+    build_frozen(&sandbox, "changed.so", |folder| {
+        edit(&folder.join("src/abi.rs"), |text| text.replace("pub frame_size: u32", "pub frame_size: u64"))
+    });
+    sandbox.refuse(
+        &format!("{SAMPLE} --load-plugin changed.so"),
+        1,
+        &["'changed.so'", "the layout of its ABI structs is not warpld's"],
+    );
+}
