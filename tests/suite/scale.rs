@@ -40,6 +40,24 @@ fn write_chain(sandbox: &Sandbox, files: usize) -> String {
 }
 
 #[test]
+fn more_debug_sections_than_the_header_can_skip_to_find_the_note() {
+    let sandbox = Sandbox::new();
+    let mut line = String::from("-arch sm_90");
+    for file in 0..260 {
+        sandbox.write(
+            "unit.ptx",
+            format!(".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k{file}() {{ ret; }}"),
+        );
+        sandbox.run(&format!("ptxas -c -lineinfo -arch sm_90 unit.ptx -o {file}.cubin"));
+        line += &format!(" {file}.cubin");
+    }
+    assert!(
+        sandbox.agree_and_link(&line).keys().filter(|name| name.starts_with(".nv_debug_ptx_txt")).count()
+            > 255
+    );
+}
+
+#[test]
 fn more_sections_than_the_header_can_count() {
     let sandbox = Sandbox::new();
     let line = write_chain(&sandbox, 450);

@@ -19,8 +19,6 @@ use crate::model::{Role, SymbolKind};
 pub const SECTION_NAMES: u32 = 1;
 const STRINGS: u32 = 2;
 const SYMBOLS: u32 = 3;
-/// The file header has one byte for the index of the CUDA note.
-const MAX_NOTE_INDEX: usize = u8::MAX as usize;
 const WORD_ALIGN: u64 = 4;
 
 /// Every section, in file order. Only file offsets are still to be decided.
@@ -89,10 +87,8 @@ pub fn plan<'a>(link: &Link<'a>) -> Result<Plan<'a>, Diagnostic> {
         order.split_at(order.partition_point(|&id| matches!(sections[id].role, Role::Debug(_))));
 
     let mut planner = Planner::new(link, &numbers);
-    let (early_debug, late_debug) = debug.split_at(debug.len().min(MAX_NOTE_INDEX - 1 - planner.rows.len()));
-    early_debug.iter().for_each(|&id| planner.add_output(id));
+    debug.iter().for_each(|&id| planner.add_output(id));
     let cuda_note = planner.add_notes();
-    late_debug.iter().for_each(|&id| planner.add_output(id));
     if let Some(bytes) = attributes.of_program() {
         planner.add_table(Name::fixed(names::INFO), symbol_table_header(SectionType::INFO, 0), bytes);
     }

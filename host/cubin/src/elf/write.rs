@@ -35,7 +35,7 @@ fn encoder() -> Encoder<LE> {
 pub struct FileHeader {
     pub file_type: FileType,
     pub arch: Arch,
-    /// The index of `.note.nv.cuinfo`.
+    /// The index of `.note.nv.cuinfo`. The header has one byte for it, and all ones stands for any higher.
     pub cuda_note: u32,
     /// The index of `.shstrtab`.
     pub section_names: u32,
@@ -64,7 +64,9 @@ impl FileHeader {
             e_type: elf::FileType(self.file_type.0),
             e_machine: elf::EM_CUDA,
             e_entry: 0,
-            e_flags: elf::FileFlags(self.cuda_note << 24 | self.arch.number << 8 | MACHINE_CODE_ONLY),
+            e_flags: elf::FileFlags(
+                self.cuda_note.min(u8::MAX.into()) << 24 | self.arch.number << 8 | MACHINE_CODE_ONLY,
+            ),
         };
         encoder().file_header(out, &header, &self.layout()).expect("a cubin with segments also has sections");
     }
