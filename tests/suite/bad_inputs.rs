@@ -113,3 +113,19 @@ fn damaged_cubins_never_crash_the_link() {
         assert!(matches!(run.status, Some(0 | 1 | 255)), "round {round}: {run:?}");
     }
 }
+
+#[test]
+fn the_value_of_a_dynamic_shared_symbol_is_not_taken_for_an_alignment() {
+    let sandbox = Sandbox::new();
+    let body = ".extern .shared .b8 dynamic[]; .visible .shared .b8 tile[4];
+                .visible .func unused() { st.shared.b8 [tile], 1; ret; } .visible .entry kernel() { st.shared.b8 [dynamic], 1; ret; }";
+    sandbox.assemble("odd", "sm_90", body);
+    let (expected, mut image) = (sandbox.link("-arch sm_90 odd.cubin"), sandbox.read("odd.cubin"));
+    let symbols = cubin::elf::File::parse(&image).unwrap().symbols(3).unwrap();
+    let index = (0..symbols.count())
+        .position(|index| symbols.string(symbols.get(index).unwrap().name).unwrap() == b"dynamic");
+    let high_half_of_value = section(&image, ".symtab").offset as usize + 24 * index.unwrap() + 12;
+    image[high_half_of_value] = 0x2f;
+    sandbox.write("odd.cubin", image);
+    assert_eq!(sandbox.link("-arch sm_90 odd.cubin"), expected);
+}

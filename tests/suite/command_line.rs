@@ -114,3 +114,12 @@ fn help_and_version_go_to_standard_output() {
     assert!(tools::succeed(&mut sandbox.command("--version")).starts_with("warpld "));
     assert!(tools::succeed(&mut sandbox.command("overlay --help")).contains("--cuda"));
 }
+
+#[test]
+fn the_table_of_timings_gets_its_headings_once() {
+    let sandbox = Sandbox::new();
+    let comparison = sandbox.agree(&format!("{SAMPLE} -time -"));
+    assert_eq!(comparison.warpld.run.stdout, comparison.nvlink.run.stdout);
+    (0..2).for_each(|_| drop(sandbox.link(&format!("{SAMPLE} -time times.csv"))));
+    assert_eq!(sandbox.read("times.csv"), comparison.nvlink.run.stdout.as_bytes());
+}

@@ -16,7 +16,7 @@ const MESSAGES: &str = "Messages";
 const DRIVERS: &str = "Passed by compiler drivers";
 
 /// nvlink's options that warpld cannot honour, by long and short name.
-pub const UNSUPPORTED: [(&str, &str); 32] = [
+pub const UNSUPPORTED: [(&str, &str); 31] = [
     ("Ofast-compile", "Ofc"),
     ("Xnvvm", "Xnvvm"),
     ("Xptxas", "Xptxas"),
@@ -46,7 +46,6 @@ pub const UNSUPPORTED: [(&str, &str); 32] = [
     ("split-compile-extended", "split-compile-extended"),
     ("suppress-debug-info", "suppress-debug-info"),
     ("syscall-const-offset", "syscall-const-offset"),
-    ("time", "time"),
     ("uidx-file", "uidx"),
     ("uumn", "uumn"),
 ];
@@ -139,6 +138,9 @@ pub struct Arguments {
     /// The host's compiler. The cubin is the same for each
     #[arg(long, value_name = "PROGRAM", help_heading = DRIVERS)]
     host_ccbin: Option<PathBuf>,
+    /// Start nvcc's table of timings in FILE, or on standard output for -. See also --time-passes
+    #[arg(long, value_name = "FILE", help_heading = DRIVERS)]
+    pub time: Option<PathBuf>,
     /// The host output is a shared library. The cubin is the same either way
     #[arg(long, help_heading = DRIVERS)]
     shared: bool,

@@ -6,6 +6,7 @@ mod normalise;
 mod options_file;
 mod overlay;
 mod passes;
+mod time_table;
 
 use std::ffi::OsString;
 use std::mem::{ManuallyDrop, take};
@@ -78,6 +79,11 @@ fn link(
     let printer = Printer { target: arguments.reported_arch(), ..printer };
     let diagnostics = Diagnostics::new(arguments.policy(), printer);
     diagnostics.emit_all(line.warnings)?;
+    arguments
+        .time
+        .as_deref()
+        .map_or(Ok(()), time_table::start)
+        .map_err(|problem| diagnostics.fatal(problem))?;
     let (request, inspection) = (take(&mut arguments.request), take(&mut arguments.inspection));
     let Some(options) =
         arguments.into_options(program, line.inputs).map_err(|problem| diagnostics.fatal(problem))?

@@ -3,17 +3,25 @@
 //! A variable has one offset for the whole program, since the code that uses it has one copy.
 //! Variables may overlap only if no kernel reaches both.
 
+mod dynamic;
+mod overlay;
+mod uses;
+
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use roaring::RoaringBitmap;
+
+use dynamic::place_dynamic;
+use overlay::overlay;
+use uses::{Uses, find_uses};
 
 use super::Layout;
 use super::order::{Tie, dealt_sort};
 use crate::link::Link;
-use crate::link::graph::{KernelSet, add_kernels};
-use crate::model::{FunctionId, Provider, Role, SymbolId, SymbolKind};
+use crate::link::graph::KernelSet;
+use crate::model::{Provider, Role, SymbolId, SymbolKind};
 
 /// `extern __shared__` memory gets this alignment, whatever its declaration says.
 const DYNAMIC_ALIGN: u64 = 16;
@@ -40,16 +48,6 @@ struct Block {
     end: u64,
     /// Zero until the kernel turns out to need a section.
     align: u64,
-}
-
-/// Who uses which shared memory.
-#[derive(Default)]
-struct Uses {
-    kernels_of: HashMap<SymbolId, KernelSet>,
-    /// The functions that use `extern __shared__` memory, and the kernels that reach each.
-    dynamic: Vec<(FunctionId, KernelSet)>,
-    /// The names under which those functions use it.
-    dynamic_names: Vec<(SymbolId, FunctionId)>,
 }
 
 /// Where the variables would go, given what passes have asked for so far.
@@ -127,7 +125,7 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
                 }
             }
             // Dynamic memory is not placed in this way, but it changes the order of equals.
-            _ if is_dynamic(link, id) => outside_kernels.push(variable),
+            _ if is_dynamic(link, id) => outside_kernels.push(Variable { align: 1, ..variable }),
             _ => {}
         }
     }
@@ -206,130 +204,4 @@ fn is_dynamic(link: &Link<'_>, id: SymbolId) -> bool {
     symbol.kind == SymbolKind::Variable
         && !symbol.is_defined()
         && symbol.provider() == Provider::DynamicShared
-}
-
-fn find_uses(link: &Link<'_>) -> Uses {
-    let (program, live) = (&link.program, &link.live);
-    let used_by = |&function: &FunctionId| {
-        let relocations = &program.sections[program.functions[function].code].relocations;
-        let variables = relocations
-            .iter()
-            .filter(|relocation| program.symbols[relocation.symbol].kind == SymbolKind::Variable);
-        let mut used: Vec<_> = variables
-            .map(|relocation| link.resolution.of(relocation.symbol))
-            .filter(|&id| program.role_of(id) == Some(Role::OtherShared) || is_dynamic(link, id))
-            .collect();
-        used.sort_unstable();
-        used.dedup();
-        used
-    };
-    let used = link.workers.map(&link.resolution.functions, 2048, used_by);
-    let (users, used): (Vec<_>, Vec<_>) =
-        link.resolution.functions.iter().copied().zip(used).filter(|(_, used)| !used.is_empty()).unzip();
-
-    let mut uses = Uses::default();
-    for ((&function, used), kernels) in
-        users.iter().zip(used).zip(live.graph.kernels_reaching(&live.kernels, &users))
-    {
-        let (dynamic, fixed): (Vec<_>, Vec<_>) = used.into_iter().partition(|&id| is_dynamic(link, id));
-        for variable in fixed {
-            add_kernels(uses.kernels_of.entry(variable).or_insert_with(|| kernels.clone()), &kernels);
-        }
-        if !dynamic.is_empty() && !kernels.is_empty() {
-            uses.dynamic.push((function, kernels));
-            uses.dynamic_names.extend(dynamic.into_iter().map(|variable| (variable, function)));
-        }
-    }
-    uses
-}
-
-/// Puts each variable in the first group with which it shares no kernel, and lays the groups end to
-/// end. The members of a group lie on top of each other.
-fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
-    #[derive(Default)]
-    struct Group {
-        kernels: RoaringBitmap,
-        members: Vec<usize>,
-    }
-    let mut groups: Vec<Group> = Vec::new();
-    // Groups only grow, so a set of kernels never fits one that has turned it down before.
-    let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
-    for (index, (_, kernels)) in variables.iter().enumerate() {
-        let number = first_untried.entry(Arc::as_ptr(kernels)).or_default();
-        *number += groups[*number..].iter().take_while(|group| !group.kernels.is_disjoint(kernels)).count();
-        if *number == groups.len() {
-            groups.push(Group::default());
-        }
-        groups[*number].kernels |= &**kernels;
-        groups[*number].members.push(index);
-    }
-
-    let mut end = 0_u64;
-    let mut ends: HashMap<*const RoaringBitmap, (&KernelSet, u64)> = HashMap::default();
-    for group in &groups {
-        let members = || group.members.iter().map(|&index| &variables[index]);
-        let offset = end.next_multiple_of(members().map(|(variable, _)| variable.align).max().unwrap_or(1));
-        for (variable, kernels) in members() {
-            end = end.max(offset + variable.size);
-            layout.allocated.insert(variable.symbol, offset);
-            ends.insert(Arc::as_ptr(kernels), (kernels, offset + variable.size));
-        }
-    }
-    for (kernels, end) in ends.into_values() {
-        for place in kernels.iter() {
-            let block = &mut blocks[place as usize];
-            (block.end, block.align) = (block.end.max(end), block.align.max(1));
-        }
-    }
-}
-
-/// All `extern __shared__` names are one array, so a kernel and its callees must agree on where it
-/// starts. Kernels that are tied together by such callees all grow to the largest of them.
-fn place_dynamic(users: &[(FunctionId, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
-    let mut ties = UnionFind::new(blocks.len());
-    let mut seen = HashSet::default();
-    let distinct: Vec<_> = users
-        .iter()
-        .map(|(_, kernels)| kernels)
-        .filter(|&kernels| seen.insert(Arc::as_ptr(kernels)))
-        .collect();
-    let first = |kernels: &KernelSet| kernels.min().unwrap_or(0) as usize;
-    let members =
-        || distinct.iter().flat_map(|kernels| kernels.iter().map(|place| (first(kernels), place as usize)));
-    members().for_each(|(first, place)| ties.union(first, place));
-
-    let mut starts = vec![0; blocks.len()];
-    for (place, block) in blocks.iter().enumerate() {
-        let start = &mut starts[ties.find(place)];
-        *start = block.end.next_multiple_of(DYNAMIC_ALIGN).max(*start);
-    }
-    for (_, place) in members() {
-        let block = &mut blocks[place];
-        (block.end, block.align) = (starts[ties.find(place)], block.align.max(DYNAMIC_ALIGN));
-    }
-    layout
-        .dynamic_shared
-        .extend(users.iter().map(|(function, kernels)| (*function, blocks[first(kernels)].end)));
-}
-
-/// Disjoint sets of indices.
-struct UnionFind(Vec<usize>);
-
-impl UnionFind {
-    fn new(count: usize) -> Self {
-        Self((0..count).collect())
-    }
-
-    fn find(&mut self, mut index: usize) -> usize {
-        while self.0[index] != index {
-            self.0[index] = self.0[self.0[index]];
-            index = self.0[index];
-        }
-        index
-    }
-
-    fn union(&mut self, left: usize, right: usize) {
-        let (left, right) = (self.find(left), self.find(right));
-        self.0[right] = left;
-    }
 }

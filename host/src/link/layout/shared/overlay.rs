@@ -1,0 +1,50 @@
+//! The variables that several kernels reach, or none.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use roaring::RoaringBitmap;
+
+use super::{Block, Variable};
+use crate::link::graph::KernelSet;
+use crate::link::layout::Layout;
+
+/// Puts each variable in the first group with which it shares no kernel, and lays the groups end to
+/// end. The members of a group lie on top of each other.
+pub(super) fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
+    #[derive(Default)]
+    struct Group {
+        kernels: RoaringBitmap,
+        members: Vec<usize>,
+    }
+    let mut groups: Vec<Group> = Vec::new();
+    // Groups only grow, so a set of kernels never fits one that has turned it down before.
+    let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
+    for (index, (_, kernels)) in variables.iter().enumerate() {
+        let number = first_untried.entry(Arc::as_ptr(kernels)).or_default();
+        *number += groups[*number..].iter().take_while(|group| !group.kernels.is_disjoint(kernels)).count();
+        if *number == groups.len() {
+            groups.push(Group::default());
+        }
+        groups[*number].kernels |= &**kernels;
+        groups[*number].members.push(index);
+    }
+
+    let mut end = 0_u64;
+    let mut ends: HashMap<*const RoaringBitmap, (&KernelSet, u64)> = HashMap::default();
+    for group in &groups {
+        let members = || group.members.iter().map(|&index| &variables[index]);
+        let offset = end.next_multiple_of(members().map(|(variable, _)| variable.align).max().unwrap_or(1));
+        for (variable, kernels) in members() {
+            end = end.max(offset + variable.size);
+            layout.allocated.insert(variable.symbol, offset);
+            ends.insert(Arc::as_ptr(kernels), (kernels, offset + variable.size));
+        }
+    }
+    for (kernels, end) in ends.into_values() {
+        for place in kernels.iter() {
+            let block = &mut blocks[place as usize];
+            (block.end, block.align) = (block.end.max(end), block.align.max(1));
+        }
+    }
+}

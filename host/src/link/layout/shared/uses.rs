@@ -1,0 +1,52 @@
+//! Which kernels reach which shared memory.
+
+use foldhash::HashMap;
+
+use super::is_dynamic;
+use crate::link::Link;
+use crate::link::graph::{KernelSet, add_kernels};
+use crate::model::{FunctionId, Role, SymbolId, SymbolKind};
+
+#[derive(Default)]
+pub struct Uses {
+    pub kernels_of: HashMap<SymbolId, KernelSet>,
+    /// The functions that use `extern __shared__` memory, and the kernels that reach each.
+    pub dynamic: Vec<(FunctionId, KernelSet)>,
+    /// The names under which those functions use it.
+    pub dynamic_names: Vec<(SymbolId, FunctionId)>,
+}
+
+pub fn find_uses(link: &Link<'_>) -> Uses {
+    let (program, live) = (&link.program, &link.live);
+    let used_by = |&function: &FunctionId| {
+        let relocations = &program.sections[program.functions[function].code].relocations;
+        let variables = relocations
+            .iter()
+            .filter(|relocation| program.symbols[relocation.symbol].kind == SymbolKind::Variable);
+        let mut used: Vec<_> = variables
+            .map(|relocation| link.resolution.of(relocation.symbol))
+            .filter(|&id| program.role_of(id) == Some(Role::OtherShared) || is_dynamic(link, id))
+            .collect();
+        used.sort_unstable();
+        used.dedup();
+        used
+    };
+    let used = link.workers.map(&link.resolution.functions, 2048, used_by);
+    let (users, used): (Vec<_>, Vec<_>) =
+        link.resolution.functions.iter().copied().zip(used).filter(|(_, used)| !used.is_empty()).unzip();
+
+    let mut uses = Uses::default();
+    for ((&function, used), kernels) in
+        users.iter().zip(used).zip(live.graph.kernels_reaching(&live.kernels, &users))
+    {
+        let (dynamic, fixed): (Vec<_>, Vec<_>) = used.into_iter().partition(|&id| is_dynamic(link, id));
+        for variable in fixed {
+            add_kernels(uses.kernels_of.entry(variable).or_insert_with(|| kernels.clone()), &kernels);
+        }
+        if !dynamic.is_empty() && !kernels.is_empty() {
+            uses.dynamic.push((function, kernels));
+            uses.dynamic_names.extend(dynamic.into_iter().map(|variable| (variable, function)));
+        }
+    }
+    uses
+}
