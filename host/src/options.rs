@@ -20,6 +20,12 @@ pub struct Options {
     /// Keeps dead code, and the symbols that only a debugger needs.
     pub debug: bool,
     pub keep_system_libraries: bool,
+    /// Whether the output is to be linked again.
+    pub relocatable: bool,
+    /// Whether the output lists the relocations that the linker applied.
+    pub preserve_relocations: bool,
+    /// `None` keeps the Mercury image where that is possible.
+    pub binary_kind: Option<BinaryKind>,
     /// Prints each kernel's resources.
     pub verbose: bool,
     pub extra_warnings: bool,
@@ -34,4 +40,13 @@ pub enum KeptKernels {
     /// Those whose names contain one of these glob patterns.
     Matching(Vec<String>),
     All,
+}
+
+/// What a cubin for a Mercury target holds.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum BinaryKind {
+    /// Machine code, and the capsules from which a driver regenerates it for related GPUs
+    Capmerc,
+    /// Machine code alone
+    Sass,
 }

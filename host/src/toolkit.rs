@@ -1,13 +1,16 @@
-//! Finds the CUDA toolkit whose compilers a link uses.
+//! Finds the CUDA toolkit whose conventions and compilers a link uses.
 
 use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
+
+use cubin::Release;
 
 use crate::diagnostics::{Diagnostic, catalogue};
 
-/// Where a toolkit may be. Nothing is searched until one is needed, which most links never do.
+/// Where a toolkit may be. A link of machine code works without one.
 #[derive(Default)]
 pub struct Toolkit {
     /// `--cuda`. If given, no other place is tried.
@@ -16,6 +19,17 @@ pub struct Toolkit {
     program: Option<PathBuf>,
     library_paths: Vec<PathBuf>,
     root: OnceLock<Result<PathBuf, Diagnostic>>,
+}
+
+/// A question that is answered while the inputs are read.
+pub struct ReleaseQuery(Option<Child>);
+
+impl ReleaseQuery {
+    /// `None` if there is no toolkit, or its ptxas does not run on this machine.
+    pub fn answer(self) -> Option<Release> {
+        let said = self.0?.wait_with_output().ok()?.stdout;
+        Release::parse(String::from_utf8_lossy(&said).split_once("release ")?.1)
+    }
 }
 
 fn is_toolkit(root: &Path) -> bool {
@@ -43,6 +57,20 @@ impl Toolkit {
     /// Prefers the toolkit that `program` or one of the `-L` folders lies in to the environment's.
     pub fn near(self, program: &Path, library_paths: &[PathBuf]) -> Self {
         Self { program: Some(program.to_owned()), library_paths: library_paths.to_vec(), ..self }
+    }
+
+    /// Starts ptxas to learn its release. No file says that in every kind of installation.
+    pub fn ask_release(&self) -> ReleaseQuery {
+        let ask = |root: &Path| {
+            Command::new(root.join("bin/ptxas"))
+                .arg("--version")
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok()
+        };
+        ReleaseQuery(self.root().ok().and_then(ask))
     }
 
     /// The folder that holds `bin/ptxas`.

@@ -22,9 +22,12 @@ pub enum Variant {
     Specific,
 }
 
-const NUMBERS: [u32; 12] = [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121];
+const NUMBERS: [u32; 22] =
+    [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121];
 /// These embedded GPUs share code with no other member of their generation.
-const LONERS: [u32; 2] = [87, 88];
+const LONERS: [u32; 6] = [53, 62, 72, 87, 88, 101];
+/// Mercury targets for which NVIDIA's finalizer makes the same machine code as for the other.
+const SAME_CODE: [(u32, u32); 1] = [(120, 121)];
 
 impl Arch {
     /// The architecture with this number and no suffix.
@@ -56,6 +59,18 @@ impl Arch {
             || portable && self.major() == target.major() && self.number < target.number
     }
 
+    /// Whether code that [fits](Self::code_fits) `target` has to be regenerated from its capsule first.
+    pub fn needs_finalizer(self, target: Self) -> bool {
+        self.is_mercury()
+            && self.number != target.number
+            && !SAME_CODE.contains(&(self.number, target.number))
+    }
+
+    /// Whether each instruction is one 128-bit word.
+    pub fn has_wide_instructions(self) -> bool {
+        self.number >= 70
+    }
+
     /// Whether PTX written for `self` compiles for `target`.
     pub fn ptx_fits(self, target: Self) -> bool {
         match self.variant {
@@ -68,11 +83,6 @@ impl Arch {
     /// Whether cubins hold a Mercury capsule beside their machine code.
     pub fn is_mercury(self) -> bool {
         self.number >= 100
-    }
-
-    /// Whether cubins have a `.nv.compat` section.
-    pub fn has_compat(self) -> bool {
-        self.number >= 90
     }
 
     /// The bytes at the start of a kernel's shared memory that belong to the system and that its

@@ -1,8 +1,8 @@
 //! `.nv.compat`: the instruction-set features that a cubin needs, from sm_90 on.
 
-use crate::arch::{Arch, Variant};
+use crate::arch::Variant;
 use crate::info::{Attribute, Record, Records, Value};
-use crate::named_numbers;
+use crate::{Format, named_numbers};
 
 named_numbers! {
     /// The `EICOMPAT_ATTR_*` attributes.
@@ -14,51 +14,95 @@ named_numbers! {
         ABI_VERSION = 7,
         REVISION = 8,
         ACCELERATOR_TARGET = 9,
+        /// A bit for each GPU of the family that runs the machine code as it is.
         FASTPATH_FINALIZE = 11,
+        INTERNAL_TARGET = 12,
+        MERCURY_VERSION = 13,
+        FINALIZER_VERSION = 14,
+        MIN_FINALIZER_VERSION = 15,
     }
 }
 
+/// `INTERNAL_TARGET` for code that does not say.
+const UNKNOWN_TARGET: u32 = 2;
+
 impl Feature {
-    /// The value for a program made of two parts, or `None` if a linked cubin leaves the feature out.
-    fn combine(self, left: u32, right: u32) -> Option<u32> {
+    /// The value for a program whose parts have these values, or `None` if a linked cubin leaves it out.
+    fn combine(self, format: Format, values: impl Iterator<Item = Option<u32>> + Clone) -> Option<u32> {
+        let is_recent = format.conventions().describes_finalizer;
+        let (given, all_give) = (values.clone().flatten(), values.clone().all(|value| value.is_some()));
         // Zero means "not recorded", which stays true of the whole.
-        let higher_if_known =
-            |left: u32, right: u32| if left == 0 || right == 0 { 0 } else { left.max(right) };
-        let pair = |mask: u32| higher_if_known(left & mask, right & mask);
+        let highest_if_known = |mask: u32| {
+            let masked = values.clone().map(|value| value.unwrap_or(0) & mask);
+            if masked.clone().any(|value| value == 0) { 0 } else { masked.max().unwrap_or(0) }
+        };
         match self {
-            Self::ISA_CLASS => Some(higher_if_known(left, right)),
-            Self::TENSORMAP_V1 => Some(left | right),
-            Self::TCGEN05_MMA => Some(left & !0xf | pair(0xc) | pair(0x3)),
-            Self::OPPORTUNISTIC_FINALIZATION => Some(1),
-            Self::ABI_VERSION | Self::REVISION => Some(left.max(right)),
+            Self::ISA_CLASS => Some(highest_if_known(u32::MAX)),
+            Self::TENSORMAP_V1 => given.reduce(|left, right| left | right),
+            Self::TCGEN05_MMA if all_give || !is_recent => {
+                Some(given.max()? & !0xf | highest_if_known(0xc) | highest_if_known(0x3))
+            }
+            Self::OPPORTUNISTIC_FINALIZATION => Some(given.max()?.min(1)).filter(|&on| on == 0 || !is_recent),
+            Self::ABI_VERSION | Self::REVISION => given.max(),
+            Self::FASTPATH_FINALIZE if format.has_capsule => {
+                Some(given.reduce(|left, right| left & right).filter(|_| all_give).unwrap_or(0))
+            }
+            Self::FASTPATH_FINALIZE if is_recent => given.reduce(|left, right| left & right),
+            Self::INTERNAL_TARGET if is_recent => values.map(|value| value.unwrap_or(UNKNOWN_TARGET)).max(),
+            Self::FINALIZER_VERSION if is_recent && (all_give || format.has_capsule) => given.max(),
+            Self::MERCURY_VERSION | Self::MIN_FINALIZER_VERSION if is_recent => given.max(),
             _ => None,
         }
     }
 }
 
-/// Whether the code uses the features of an `a` target.
-pub fn is_arch_specific(records: Records<'_>) -> bool {
-    records.get(Attribute(Feature::ACCELERATOR_TARGET.0)).is_some_and(|record| record.number() != 0)
+/// The first feature that no known release writes.
+pub fn unknown_feature(records: Records<'_>) -> Option<Feature> {
+    records
+        .map(|record| Feature(record.attribute.0))
+        .find(|&feature| feature > Feature::MIN_FINALIZER_VERSION)
 }
 
-/// The section for a cubin that is linked for `target` from inputs with these records.
-pub fn merge<'a>(target: Arch, inputs: impl Iterator<Item = Records<'a>>) -> Vec<u8> {
-    let specific = Value::Byte((target.variant == Variant::Specific).into());
-    let mut merged = vec![Record { attribute: Attribute(Feature::ACCELERATOR_TARGET.0), value: specific }];
-    for record in inputs.flatten() {
-        let earlier = merged.iter().position(|earlier| earlier.attribute == record.attribute);
-        let so_far = earlier.map_or(record, |at| merged[at]).number();
-        let Some(number) = Feature(record.attribute.0).combine(so_far, record.number()) else { continue };
-        let value = match record.value {
+/// What one input brings to a link.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Input<'a> {
+    /// Its `.nv.compat`.
+    pub records: Records<'a>,
+    /// Whether any of its code is in the output.
+    pub has_code: bool,
+    /// Whether it was compiled for another GPU than the target.
+    pub is_retargeted: bool,
+}
+
+/// The section for a cubin that is linked from these inputs.
+pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Input<'a>>) -> Vec<u8> {
+    let mut inputs: Vec<_> = inputs.filter(|input| input.records.size() != 0).collect();
+    inputs.dedup();
+    let (mut bytes, mut seen) = (Vec::new(), Vec::new());
+    if format.conventions().has_cuda_note {
+        let value = Value::Byte((format.arch.variant == Variant::Specific).into());
+        Record { attribute: Attribute(Feature::ACCELERATOR_TARGET.0), value }.write(&mut bytes);
+    }
+    for Record { attribute, value } in inputs.iter().flat_map(|input| input.records) {
+        if seen.contains(&attribute) {
+            continue;
+        }
+        seen.push(attribute);
+        let feature = Feature(attribute.0);
+        let is_about_code = feature == Feature::FASTPATH_FINALIZE && format.has_capsule;
+        let value_of = |input: &Input<'_>| match input.records.get(attribute) {
+            _ if is_about_code && input.is_retargeted => Some(0),
+            record => Some(record?.number()),
+        };
+        let values = inputs.iter().filter(|input| input.has_code || !is_about_code).map(value_of);
+        let Some(number) = feature.combine(format, values) else { continue };
+        let wide = u64::from(number).to_le_bytes();
+        let value = match value {
+            Value::Bytes(_) => Value::Bytes(&wide),
             Value::Half(_) => Value::Half(number as u16),
             _ => Value::Byte(number as u8),
         };
-        match earlier {
-            Some(at) => merged[at].value = value,
-            None => merged.push(Record { value, ..record }),
-        }
+        Record { attribute, value }.write(&mut bytes);
     }
-    let mut bytes = Vec::new();
-    merged.iter().for_each(|record| record.write(&mut bytes));
     bytes
 }

@@ -17,6 +17,8 @@ named_numbers! {
         MIN_STACK_SIZE = 0x12,
         SAMPLER_FORCE_UNNORMALIZED = 0x13,
         BINDLESS_IMAGE_OFFSETS = 0x14,
+        BINDLESS_TEXTURE_BANK = 0x15,
+        BINDLESS_SURFACE_BANK = 0x16,
         MAXREG_COUNT = 0x1b,
         CRS_STACK_SIZE = 0x1e,
         EXPLICIT_CACHING = 0x21,
@@ -33,6 +35,9 @@ named_numbers! {
         TCGEN05_1CTA_USED = 0x51,
         TCGEN05_2CTA_USED = 0x52,
         REG_RECONFIG = 0x54,
+        SANITIZE = 0x5c,
+        CLUSTER_LAUNCH_CONTROL_USED = 0x62,
+        PREEXIT_USED = 0x6d,
     }
 }
 
@@ -155,7 +160,7 @@ pub fn write_words(out: &mut Vec<u8>, attribute: Attribute, words: &[u32]) {
 }
 
 /// A section's records, checked once so that reading them cannot fail.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub struct Records<'a>(&'a [u8]);
 
 impl<'a> Records<'a> {

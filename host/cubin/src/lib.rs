@@ -6,15 +6,20 @@
 
 pub mod arch;
 pub mod callgraph;
+pub mod capsule;
 pub mod compat;
+pub mod debug;
 pub mod elf;
 pub mod fatbin;
+pub mod format;
 pub mod host;
 pub mod info;
+
 pub mod note;
 pub mod reloc;
 
 pub use arch::Arch;
+pub use format::{Format, Image, Release};
 
 /// What is wrong with a file, as a phrase that reads well after its name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! The two notes of a cubin: which toolkit it is for, and which tools made it.
 
-use crate::{Result, bytes_at, malformed};
+use crate::{Release, Result, bytes_at, c_string, malformed};
 
 /// The alignment of both note sections.
 pub const ALIGN: u64 = 4;
@@ -10,6 +10,9 @@ const BODY: usize = 12 + OWNER.len();
 const CUDA_NOTE: u32 = 1000;
 const TOOL_NOTE: u32 = 2000;
 const VERSION: u16 = 2;
+const LEGACY_VERSION: u16 = 1;
+/// The versions of the Mercury instruction set and ABI, each 1.0.
+const LEGACY_CODE_VERSIONS: [u8; 8] = [1, 0, 0, 0, 1, 0, 0, 0];
 
 fn framed(kind: u32, body: &[u8]) -> Vec<u8> {
     let size = body.len().next_multiple_of(ALIGN as usize);
@@ -20,47 +23,79 @@ fn framed(kind: u32, body: &[u8]) -> Vec<u8> {
     note
 }
 
-/// `.note.nv.cuinfo`.
+/// `.note.nv.cuinfo`, or `.note.nv.cuver` before CUDA 13.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct CudaNote {
     /// The number of the PTX `.target`.
     pub virtual_arch: u16,
-    /// Ten times the major version plus the minor: 130 for CUDA 13.0.
-    pub toolkit: u32,
+    /// The toolkit that made the cubin.
+    pub release: Release,
 }
 
 impl CudaNote {
-    /// Reads the section.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        match (
-            bytes_at(bytes, BODY).map(u16::from_le_bytes),
-            bytes_at(bytes, BODY + 2),
-            bytes_at(bytes, BODY + 4),
-        ) {
-            (Some(VERSION), Some(arch), Some(toolkit)) => {
-                Ok(Self { virtual_arch: u16::from_le_bytes(arch), toolkit: u32::from_le_bytes(toolkit) })
+    /// Reads the section. The older form leaves the release to the cubin's `tool_notes`.
+    pub fn parse(bytes: &[u8], tool_notes: &[u8]) -> Result<Self> {
+        let half = |at| bytes_at(bytes, at).map(u16::from_le_bytes);
+        let release = match half(BODY) {
+            Some(VERSION) => bytes_at(bytes, BODY + 4),
+            Some(LEGACY_VERSION) => bytes_at(tool_notes, BODY),
+            _ => None,
+        };
+        match (half(BODY + 2), release) {
+            (Some(virtual_arch), Some(release)) => {
+                Ok(Self { virtual_arch, release: Release(u32::from_le_bytes(release)) })
             }
             _ => malformed!("its CUDA note is damaged or of an unknown version"),
         }
     }
 
-    /// The section's contents.
+    /// The section's contents, as its release writes them.
     pub fn to_bytes(self) -> Vec<u8> {
-        let body =
-            [&VERSION.to_le_bytes()[..], &self.virtual_arch.to_le_bytes(), &self.toolkit.to_le_bytes()];
-        framed(CUDA_NOTE, &body.concat())
+        let (version, rest) = if self.release.conventions().has_cuda_note {
+            (VERSION, &self.release.0.to_le_bytes()[..])
+        } else {
+            (LEGACY_VERSION, &LEGACY_CODE_VERSIONS[..])
+        };
+        framed(CUDA_NOTE, &[&version.to_le_bytes(), &self.virtual_arch.to_le_bytes(), rest].concat())
     }
 }
 
 /// One entry of `.note.nv.tkinfo`.
-pub fn tool_note(tool: &str, version: &str, build: &str, options: &str) -> Vec<u8> {
-    let mut body = u32::from(VERSION).to_le_bytes().to_vec();
-    let mut strings = Vec::new();
-    // The first string is the name of the object, which NVIDIA's tools leave empty too.
-    for text in ["", tool, version, build, options] {
-        body.extend((strings.len() as u32).to_le_bytes());
-        strings.extend(text.bytes().chain([0]));
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct ToolNote<'a> {
+    pub tool: &'a [u8],
+    pub version: &'a [u8],
+    pub options: &'a [u8],
+    /// Whatever follows the strings. NVIDIA's tools neither write nor read it.
+    pub appendix: &'a [u8],
+}
+
+/// The note's version, then the offsets of the object's name, the tool, its version, its build and its options.
+const TOOL_FIELDS: usize = 6;
+
+impl<'a> ToolNote<'a> {
+    /// The first entry of the section.
+    pub fn first(section: &'a [u8]) -> Option<Self> {
+        let size = u32::from_le_bytes(bytes_at(section, 4)?) as usize;
+        let body = section.get(BODY..)?.get(..size)?;
+        let strings = body.get(4 * TOOL_FIELDS..)?;
+        let offset = |field: usize| bytes_at(body, 4 * field).map(|bytes| u32::from_le_bytes(bytes) as usize);
+        let string = |field| c_string(strings, offset(field)?);
+        let options = string(5)?;
+        let appendix = &strings[offset(5)? + options.len() + 1..];
+        Some(Self { tool: string(2)?, version: string(3)?, options, appendix })
     }
-    body.extend(strings);
-    framed(TOOL_NOTE, &body)
+
+    /// The entry, as `release` writes it.
+    pub fn to_bytes(&self, release: Release) -> Vec<u8> {
+        let version = if release.conventions().has_cuda_note { VERSION.into() } else { release.0 };
+        let mut body = version.to_le_bytes().to_vec();
+        let mut strings = Vec::new();
+        for text in [b"", self.tool, self.version, b"", self.options] {
+            body.extend((strings.len() as u32).to_le_bytes());
+            strings.extend(text.iter().chain(&[0]));
+        }
+        framed(TOOL_NOTE, &[&body, &strings, self.appendix].concat())
+    }
 }

@@ -1,11 +1,10 @@
 //! Relocation types, and the bit fields that they fill.
 
-use crate::elf::Bank;
-use crate::named_numbers;
+use crate::elf::{Bank, SymbolType};
+use crate::{Image, named_numbers};
 
 named_numbers! {
-    /// The `R_CUDA_*` types that code for sm_75 and later uses. Numbers in a name give the field's
-    /// width and its first bit.
+    /// The `R_CUDA_*` and `R_MERCURY_*` types. Numbers in a name give the field's width and its first bit.
     RelocationType(u32) {
         DATA32 = 1,
         DATA64 = 2,
@@ -51,13 +50,51 @@ named_numbers! {
         UNIFIED32_HI_32 = 113,
         ABS56_16_34 = 114,
         CONST_FIELD22_37 = 115,
+
+        MERCURY_G64 = 0x10001,
+        MERCURY_ABS64 = 0x10002,
+        MERCURY_ABS32 = 0x10003,
+        MERCURY_ABS16 = 0x10004,
+        MERCURY_ABS32_LO = 0x10005,
+        MERCURY_ABS32_HI = 0x10006,
+        MERCURY_PROG_REL64 = 0x10007,
+        MERCURY_PROG_REL32 = 0x10008,
+        MERCURY_PROG_REL32_LO = 0x10009,
+        MERCURY_PROG_REL32_HI = 0x1000a,
+        MERCURY_TEX_HEADER_INDEX = 0x1000b,
+        MERCURY_SAMP_HEADER_INDEX = 0x1000c,
+        MERCURY_SURF_HEADER_INDEX = 0x1000d,
+        MERCURY_UNUSED_CLEAR64 = 0x1000e,
+        MERCURY_FUNC_DESC_64 = 0x1000f,
+        MERCURY_8_0 = 0x10010,
+        MERCURY_G8_0 = 0x10018,
+        MERCURY_FUNC_DESC_8_0 = 0x10020,
+        MERCURY_ABS_PROG_REL32_LO = 0x10028,
+        MERCURY_ABS_PROG_REL32_HI = 0x10029,
+        MERCURY_PROG_REL8_0 = 0x1002a,
+        MERCURY_UNIFIED = 0x10032,
+        MERCURY_UNIFIED_32 = 0x10033,
+        MERCURY_UNIFIED_8_0 = 0x10034,
+        MERCURY_ABS_PROG_REL32 = 0x1003c,
+        MERCURY_ABS_PROG_REL64 = 0x1003d,
+        MERCURY_UNIFIED32_LO = 0x1003e,
+        MERCURY_UNIFIED32_HI = 0x1003f,
     }
 }
 
-/// The size of every instruction from sm_75 on.
+/// The size of every instruction from sm_70 on.
 pub const INSTRUCTION_SIZE: u64 = 16;
 /// The bits of an instruction that schedule it, and that no relocation touches.
 pub const CONTROL_BITS: u128 = u128::MAX << 105;
+
+/// The first of each eight types by which the driver writes an address byte by byte.
+const DRIVER_BYTES: [RelocationType; 5] = [
+    RelocationType::G8_0,
+    RelocationType::FUNC_DESC_8_0,
+    RelocationType::MERCURY_G8_0,
+    RelocationType::MERCURY_FUNC_DESC_8_0,
+    RelocationType::MERCURY_PROG_REL8_0,
+];
 
 /// What can be done with a relocation type.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -96,7 +133,33 @@ impl RelocationType {
             Self::UNIFIED_32 => Self::DATA32,
             Self::UNIFIED32_LO_32 => Self::ABS32_LO_32,
             Self::UNIFIED32_HI_32 => Self::ABS32_HI_32,
-            _ => self.byte_of(Self::UNIFIED_8_0).map_or(self, |byte| Self(Self::DATA8_0.0 + byte)),
+            Self::MERCURY_UNIFIED => Self::MERCURY_ABS64,
+            Self::MERCURY_UNIFIED_32 => Self::MERCURY_ABS32,
+            Self::MERCURY_UNIFIED32_LO => Self::MERCURY_ABS32_LO,
+            Self::MERCURY_UNIFIED32_HI => Self::MERCURY_ABS32_HI,
+            _ => {
+                let moved = |from, to: Self| Some(Self(to.0 + self.byte_of(from)?));
+                moved(Self::UNIFIED_8_0, Self::DATA8_0)
+                    .or(moved(Self::MERCURY_UNIFIED_8_0, Self::MERCURY_8_0))
+                    .unwrap_or(self)
+            }
+        }
+    }
+
+    /// The image whose sections use this type.
+    pub fn image(self) -> Image {
+        if self < Self::MERCURY_G64 { Image::Sass } else { Image::Mercury }
+    }
+
+    /// The type by which the driver fills the slot of a texture, surface or sampler.
+    pub fn of_slot(kind: SymbolType, image: Image) -> Self {
+        match (image, kind) {
+            (Image::Sass, SymbolType::SURFACE) => Self::SURF_HEADER_INDEX,
+            (Image::Sass, SymbolType::SAMPLER) => Self::SAMP_HEADER_INDEX,
+            (Image::Sass, _) => Self::TEX_HEADER_INDEX,
+            (Image::Mercury, SymbolType::SURFACE) => Self::MERCURY_SURF_HEADER_INDEX,
+            (Image::Mercury, SymbolType::SAMPLER) => Self::MERCURY_SAMP_HEADER_INDEX,
+            (Image::Mercury, _) => Self::MERCURY_TEX_HEADER_INDEX,
         }
     }
 
@@ -105,10 +168,11 @@ impl RelocationType {
         use Action::{ClearIfUnused, Driver, Fill, Hint};
         let kind = self.without_tables();
         Some(match kind {
-            Self::DATA32 => Fill(Field::whole(0, 32)),
-            Self::DATA64 => Fill(Field::part(0, 64, 0)),
-            Self::DATA32_LO => Fill(Field::part(0, 32, 0)),
-            Self::DATA32_HI => Fill(Field::part(0, 32, 32)),
+            Self::DATA32 | Self::MERCURY_ABS32 => Fill(Field::whole(0, 32)),
+            Self::MERCURY_ABS16 => Fill(Field::whole(0, 16)),
+            Self::DATA64 | Self::MERCURY_ABS64 => Fill(Field::part(0, 64, 0)),
+            Self::DATA32_LO | Self::MERCURY_ABS32_LO => Fill(Field::part(0, 32, 0)),
+            Self::DATA32_HI | Self::MERCURY_ABS32_HI => Fill(Field::part(0, 32, 32)),
             Self::ABS16_32 => Fill(Field::whole(32, 16)),
             Self::ABS24_32 => Fill(Field::whole(32, 24)),
             Self::ABS32_32 => Fill(Field::whole(32, 32)),
@@ -121,7 +185,7 @@ impl RelocationType {
             Self::CONST_FIELD21_38 => Fill(Field::whole(38, 16).with_bank()),
             Self::CONST_FIELD22_37 => Fill(Field::whole(37, 17).with_bank()),
             Self::UNUSED_CLEAR32 => ClearIfUnused(Field::part(0, 32, 0)),
-            Self::UNUSED_CLEAR64 => ClearIfUnused(Field::part(0, 64, 0)),
+            Self::UNUSED_CLEAR64 | Self::MERCURY_UNUSED_CLEAR64 => ClearIfUnused(Field::part(0, 64, 0)),
             Self::YIELD_OPCODE9_0 | Self::YIELD_CLEAR_PRED4_87 => Hint,
             Self::G32
             | Self::FUNC_DESC_32
@@ -134,8 +198,21 @@ impl RelocationType {
             Self::G64 | Self::FUNC_DESC_64 => Driver(8),
             Self::FUNC_DESC32_32 | Self::FUNC_DESC32_LO_32 | Self::FUNC_DESC32_HI_32 => Driver(8),
             Self::ABS47_34 | Self::ABS55_16_34 | Self::ABS56_16_34 => Driver(16),
-            _ if kind.byte_of(Self::G8_0).or(kind.byte_of(Self::FUNC_DESC_8_0)).is_some() => Driver(1),
-            _ => Fill(Field::part(0, 8, 8 * kind.byte_of(Self::DATA8_0)? as u8)),
+            Self::MERCURY_G64 | Self::MERCURY_FUNC_DESC_64 => Driver(8),
+            Self::MERCURY_PROG_REL64 | Self::MERCURY_ABS_PROG_REL64 => Driver(8),
+            Self::MERCURY_PROG_REL32 | Self::MERCURY_PROG_REL32_LO | Self::MERCURY_PROG_REL32_HI => Driver(4),
+            Self::MERCURY_ABS_PROG_REL32
+            | Self::MERCURY_ABS_PROG_REL32_LO
+            | Self::MERCURY_ABS_PROG_REL32_HI => Driver(4),
+            Self::MERCURY_TEX_HEADER_INDEX
+            | Self::MERCURY_SAMP_HEADER_INDEX
+            | Self::MERCURY_SURF_HEADER_INDEX => Driver(4),
+            _ if DRIVER_BYTES.into_iter().any(|first| kind.byte_of(first).is_some()) => Driver(1),
+            _ => Fill(Field::part(
+                0,
+                8,
+                8 * kind.byte_of(Self::DATA8_0).or(kind.byte_of(Self::MERCURY_8_0))? as u8,
+            )),
         })
     }
 }
@@ -160,6 +237,11 @@ fn ones(width: u8) -> u64 {
 }
 
 impl Field {
+    /// A 32-bit datum.
+    pub const WORD: Self = Self::whole(0, 32);
+    /// A 64-bit datum.
+    pub const LONG: Self = Self::part(0, 64, 0);
+
     const fn whole(start: u8, width: u8) -> Self {
         Self { start, width, shift: 0, whole: true, banked: false }
     }
@@ -221,6 +303,11 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// Whether the field lies within `bytes`, and is yet to be filled.
+    pub fn is_blank(self, bytes: &[u8]) -> bool {
+        bytes.len() >= self.field.extent() && self.field.addend(bytes) == 0
+    }
+
     /// Writes the field. `bytes` starts at the relocation's offset.
     pub fn apply(self, bytes: &mut [u8]) {
         let bytes = &mut bytes[..self.field.extent()];

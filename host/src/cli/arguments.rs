@@ -7,7 +7,7 @@ use clap::error::{ContextKind, ErrorKind};
 use cubin::Arch;
 
 use crate::diagnostics::{Diagnostic, Policy, catalogue};
-use crate::options::{KeptKernels, Options};
+use crate::options::{BinaryKind, KeptKernels, Options};
 use crate::pipeline::{Inspection, Request};
 use crate::toolkit::Toolkit;
 
@@ -16,7 +16,7 @@ const MESSAGES: &str = "Messages";
 const DRIVERS: &str = "Passed by compiler drivers";
 
 /// nvlink's options that warpld cannot honour, by long and short name.
-pub const UNSUPPORTED: [(&str, &str); 31] = [
+pub const UNSUPPORTED: [(&str, &str); 29] = [
     ("Ofast-compile", "Ofc"),
     ("Xnvvm", "Xnvvm"),
     ("Xptxas", "Xptxas"),
@@ -39,8 +39,6 @@ pub const UNSUPPORTED: [(&str, &str); 31] = [
     ("maxrregcount", "maxrregcount"),
     ("nv-host", "nv-host"),
     ("nvvmpath", "nvvmpath"),
-    ("preserve-relocs", "preserve-relocs"),
-    ("relocatable-link", "r"),
     ("reserve-null-pointer", "reserve-null-pointer"),
     ("split-compile", "split-compile"),
     ("split-compile-extended", "split-compile-extended"),
@@ -78,12 +76,22 @@ pub struct Arguments {
     /// Read more arguments from a file; @FILE does the same
     #[arg(long, visible_alias = "optf", value_name = "FILE")]
     options_file: Vec<PathBuf>,
-    /// The CUDA toolkit whose ptxas compiles PTX inputs
+    /// The CUDA toolkit whose conventions and compilers are used
     #[arg(long, value_name = "ROOT")]
     cuda: Option<PathBuf>,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// Write a relocatable cubin, to be linked again
+    #[arg(short = 'r', long)]
+    relocatable_link: bool,
+    /// List the relocations that were applied
+    #[arg(long)]
+    preserve_relocs: bool,
+    /// What to write from sm_100 on [default: capmerc where that is possible]
+    #[arg(long, value_name = "KIND")]
+    binary_kind: Option<BinaryKind>,
 
     /// Keep all code, and the symbols of shared variables
     #[arg(short = 'g', long, help_heading = DEAD_CODE)]
@@ -165,7 +173,7 @@ fn target(text: &str) -> Result<Target, &'static str> {
         Some(("sm", Some(arch))) => Ok(Target::Real(arch)),
         Some(("compute", Some(_))) => Ok(Target::Virtual),
         Some(("lto", Some(arch))) => Ok(Target::Lto(arch)),
-        _ => Err("expected an architecture from sm_75 on, such as sm_90"),
+        _ => Err("expected an architecture such as sm_90"),
     }
 }
 
@@ -237,10 +245,10 @@ impl Arguments {
                     .note("name the architecture with -arch, as in -arch sm_90"));
             }
         };
-        if arch.is_mercury() {
-            return Err(catalogue::UNSUPPORTED
-                .with(format!("Linking for {arch} is not supported"))
-                .note("warpld links for sm_75 to sm_90a"));
+        if self.binary_kind == Some(BinaryKind::Capmerc) && !arch.is_mercury() {
+            return Err(bad(&format!(
+                "--binary-kind=capmerc needs sm_100 or later, and the target is {arch}"
+            )));
         }
         if self.use_host_info && self.ignore_host_info {
             return Err(bad("Conflicting options '-use-host-info' and '-ignore-host-info'"));
@@ -262,6 +270,9 @@ impl Arguments {
             library_paths: self.library_path,
             registration_file: self.register_link_binaries,
             debug: self.debug,
+            preserve_relocations: self.preserve_relocs,
+            relocatable: self.relocatable_link,
+            binary_kind: self.binary_kind,
             keep_system_libraries: self.keep_system_libraries,
             verbose: self.verbose,
             extra_warnings: self.extra_warnings,

@@ -33,6 +33,10 @@ catalogue! {
     BAD_INPUT = Fatal "bad-input";
     WRONG_ARCH = Fatal "wrong-arch";
     NEWER_INPUT = Fatal "newer-input";
+    UNCHECKED_RELEASE = Warning "unchecked-release";
+    NEEDS_FINALIZER = Fatal "needs-finalizer";
+    NO_CAPSULE = Warning "no-capsule";
+    CAPSULE_REQUIRED = Error "capsule-required";
     NO_CODE_FOR_ARCH = Warning "no-code-for-arch";
     COMPILER_MESSAGE = Warning "compiler-message";
     COMPILER_FAILED = Fatal "compiler-failed";
@@ -50,6 +54,7 @@ catalogue! {
     UNKNOWN_STACK_SIZE = Warning "unknown-stack-size";
     TOO_MUCH_SHARED = Error "too-much-shared";
     TOO_MUCH_CONSTANT = Error "too-much-constant";
+    FIXED_OFFSETS = Warning "fixed-offsets";
     BAD_RELOCATION = Error "bad-relocation";
     RESOURCE_USAGE = Info "resource-usage";
 

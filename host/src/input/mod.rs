@@ -1,6 +1,7 @@
 //! The `load` phase: from the paths on the command line to the program model.
 
 mod archive;
+mod format;
 mod module;
 mod pick;
 mod ptx;
@@ -37,6 +38,7 @@ pub struct Inputs {
 
 /// Reads all inputs in parallel.
 pub fn load(link: &mut Link<'_>) -> Outcome {
+    let release = link.options.toolkit.ask_release();
     let mut inputs = Inputs::default();
     let paths = paths(link.options, &mut inputs.skipped);
     let (runtime, ordinary): (Vec<_>, Vec<_>) =
@@ -71,7 +73,10 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     }
     link.program = Program::concat(modules);
     link.inputs = inputs;
-    link.diagnostics.emit_all(diagnostics)
+    let release = release.answer();
+    link.diagnostics.emit_all(diagnostics)?;
+    format::settle(link, release);
+    Ok(())
 }
 
 /// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
@@ -101,6 +106,7 @@ pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
         let module_ids = append(link, &runtime)?;
         link.inputs.module_ids.extend(module_ids);
     }
+    format::settle(link, Some(link.format.release));
     Ok(())
 }
 

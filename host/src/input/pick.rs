@@ -7,7 +7,7 @@ use cubin::fatbin::{Entry, Kind};
 /// a suffixed architecture beats the plain one.
 pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e Entry<'a>> {
     let fits = |entry: &&Entry<'_>| match entry.kind {
-        Kind::CUBIN => entry.arch.code_fits(target),
+        Kind::CUBIN => entry.arch.code_fits(target) && !entry.arch.needs_finalizer(target),
         Kind::PTX => entry.arch.ptx_fits(target),
         _ => false,
     };

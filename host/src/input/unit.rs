@@ -4,15 +4,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bumpalo_herd::Member;
+use cubin::Arch;
 use cubin::elf::{self, FileType};
 use cubin::fatbin::{self, Entry, Kind};
 use cubin::host::DeviceParts;
-use cubin::note::CudaNote;
 
 use super::ptx::{self, Ptx};
-use super::{Bytes, Storage, module, pick};
+use super::{Bytes, Storage, format, module, pick};
 use crate::diagnostics::{Diagnostic, catalogue, cause, text};
-use crate::link::{Link, TOOLKIT_VERSION};
+use crate::link::Link;
 use crate::model::Program;
 
 /// A file or an archive member.
@@ -189,6 +189,11 @@ impl<'l, 'a> Reader<'l, 'a> {
             return Err(problem
                 .note(format!("'{name}' holds {holds}, and warpld does not do link-time optimisation")));
         }
+        if let Some(entry) =
+            entries.iter().find(|entry| entry.kind == Kind::CUBIN && entry.arch.code_fits(target))
+        {
+            return Err(needs_finalizer(name, entry.arch, target));
+        }
         let warning = catalogue::NO_CODE_FOR_ARCH.with(format!("SM Arch ('{target}') not found in '{name}'"));
         unit.diagnostics
             .push(warning.note(format!("it holds {}", if entries.is_empty() { "no code" } else { &holds })));
@@ -211,31 +216,33 @@ impl<'l, 'a> Reader<'l, 'a> {
             let problem = catalogue::BAD_INPUT.with(format!("Input file '{name}' is already linked"));
             return Err(problem.note("only relocatable device code can be linked: compile it with -rdc=true"));
         }
-        let arch = cubin::Arch::plain(file.arch_number());
+        let arch = Arch::plain(file.arch_number());
         if !arch.code_fits(target) {
             let problem = catalogue::WRONG_ARCH
                 .with(format!("Input file '{name}' arch does not match target '{target}'"));
             return Err(problem.note(format!("it holds code for {arch}")));
         }
-        if file.abi_version() != elf::ABI_VERSION {
+        if arch.needs_finalizer(target) {
+            return Err(needs_finalizer(name, arch, target));
+        }
+        if !(elf::LEGACY_ABI_VERSION..=elf::ABI_VERSION).contains(&file.abi_version()) {
             let (found, known) = (file.abi_version(), elf::ABI_VERSION);
             let problem = format!(
                 "Input file '{name}' ABI version '{found}' is incompatible with target ABI version '{known}'"
             );
-            return Err(catalogue::UNSUPPORTED
-                .with(problem)
-                .note("warpld links code that CUDA 13.0 compiled"));
+            return Err(catalogue::UNSUPPORTED.with(problem));
         }
-        let module = module::read(&file, image, name, &self.link.names, &self.arena)
-            .map_err(|error| source.bad(error))?;
-        let CudaNote { toolkit, .. } = module.modules[0].note;
-        if toolkit > TOOLKIT_VERSION {
-            let problem = format!("Input file '{name}' newer than toolkit ({toolkit} vs {TOOLKIT_VERSION})");
-            return Err(catalogue::NEWER_INPUT
-                .with(problem)
-                .note("warpld links code that CUDA 13.0 compiled"));
-        }
+        let module =
+            module::read(&file, image, name, self.link.format.has_capsule, &self.link.names, &self.arena)
+                .map_err(|error| source.bad(error))?;
+        format::check_newer(&module)?;
         unit.modules.push(module);
         Ok(())
     }
+}
+
+fn needs_finalizer(file: &str, code: Arch, target: Arch) -> Diagnostic {
+    catalogue::NEEDS_FINALIZER
+.with(format!("Input file '{file}' has code for {code}, which only NVIDIA's finalizer can turn into code for {target}"))
+.note(format!("recompile it for {target}, or with PTX: -gencode arch=compute_{0},code=compute_{0}", code.number))
 }

@@ -8,17 +8,15 @@ pub mod relocate;
 pub mod resolve;
 pub mod resources;
 
+use cubin::{Format, Release};
 use foldhash::{HashMap, HashSet};
 
-use crate::diagnostics::Diagnostics;
+use crate::diagnostics::{Diagnostics, catalogue};
 use crate::input::{Inputs, Storage};
 use crate::model::{Names, Program, SymbolId};
-use crate::options::Options;
+use crate::options::{BinaryKind, Options};
 use crate::output::Outputs;
 use crate::workers::Workers;
-
-/// The CUDA version whose conventions the output follows, as notes write it.
-pub const TOOLKIT_VERSION: u32 = 130;
 
 /// The state of one link. Each phase fills the fields named after it and only reads earlier ones.
 pub struct Link<'a> {
@@ -27,6 +25,7 @@ pub struct Link<'a> {
     pub storage: &'a Storage,
     pub workers: Workers,
 
+    pub format: Format,
     pub names: Names<'a>,
     pub inputs: Inputs,
     pub program: Program<'a>,
@@ -56,6 +55,12 @@ impl<'a> Link<'a> {
             diagnostics,
             storage,
             workers: Workers::new(options.threads),
+            format: Format {
+                arch: options.arch,
+                release: Release::REFERENCE,
+                has_capsule: options.arch.is_mercury() && options.binary_kind != Some(BinaryKind::Sass),
+                is_relocatable: options.relocatable,
+            },
             names: Names::default(),
             inputs: Inputs::default(),
             program: Program::default(),
@@ -67,5 +72,33 @@ impl<'a> Link<'a> {
             outputs: Outputs::default(),
             requests: Requests::default(),
         }
+    }
+
+    /// Whether the output lists the relocations that the linker applied.
+    pub fn lists_applied_relocations(&self) -> bool {
+        self.options.preserve_relocations && !self.format.has_capsule
+    }
+
+    /// Whether all code stays, used or not.
+    pub fn keeps_dead_code(&self) -> bool {
+        self.options.debug || self.options.relocatable
+    }
+
+    /// Leaves the Mercury image out. `cause` completes "due to". This must come before `layout`.
+    pub fn drop_capsule(&mut self, cause: &str) {
+        if !std::mem::take(&mut self.format.has_capsule) {
+            return;
+        }
+        self.diagnostics.emit(match self.options.binary_kind {
+            Some(_) => {
+                catalogue::CAPSULE_REQUIRED.with(format!("Cannot write --binary-kind=capmerc due to {cause}"))
+            }
+            None => catalogue::NO_CAPSULE
+                .with(format!(
+                    "Output is limited to run on SM Arch '{}' only due to {cause}",
+                    self.options.arch.number
+                ))
+                .note("it has no Mercury capsule; pass --binary-kind=sass to ask for that"),
+        });
     }
 }

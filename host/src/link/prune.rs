@@ -61,14 +61,16 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
 
     link.live = Live { graph, functions, kernels, needed, filters_kernels: patterns.is_some() };
     warn_of_uncalled_addresses(link);
-    report_undefined(link);
+    if !link.options.relocatable {
+        report_undefined(link);
+    }
     Ok(())
 }
 
 /// Glob patterns for the kernels that stay, or `None` if all stay.
 fn kernel_patterns<'l>(link: &'l Link<'_>) -> Option<Cow<'l, [Vec<u8>]>> {
     match &link.options.kept_kernels {
-        _ if link.options.debug => None,
+        _ if link.keeps_dead_code() => None,
         KeptKernels::All => None,
         KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref().map(Cow::Borrowed),
         KeptKernels::Matching(parts) => {
@@ -83,7 +85,7 @@ fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
     let filter = patterns.map(KernelFilter::new);
     let is_root = |&&id: &&SymbolId| {
         let symbol = &program.symbols[id];
-        link.options.debug
+        link.keeps_dead_code()
             || symbol.address_taken_as.is_some()
             || symbol.flags.is_kernel() && filter.as_ref().is_none_or(|filter| filter.matches(symbol.name))
     };
@@ -92,7 +94,7 @@ fn roots(link: &Link<'_>, patterns: Option<&[Vec<u8>]>) -> Vec<FunctionId> {
 }
 
 fn warn_of_uncalled_addresses(link: &Link<'_>) {
-    if !link.options.extra_warnings || link.options.debug {
+    if !link.options.extra_warnings || link.keeps_dead_code() {
         return;
     }
     for symbol in link.resolution.symbols.iter().map(|&id| &link.program.symbols[id]) {

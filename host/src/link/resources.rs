@@ -1,6 +1,7 @@
 //! The `resources` phase: what each kernel needs at launch, given everything that it can call.
 
 use cubin::info::{self, Attribute};
+use foldhash::HashMap;
 use index_vec::IndexVec;
 
 use super::Link;
@@ -21,10 +22,26 @@ const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
 
 #[derive(Default)]
 pub struct Resources {
+    places: HashMap<FunctionId, usize>,
     /// In the order of [`Live::kernels`](super::prune::Live::kernels).
     pub kernels: Vec<Needs>,
     /// Whether any function records which sparse MMA forms it uses. Then all have to.
     pub records_sparse_mma: bool,
+}
+
+impl Resources {
+    /// `None` unless the function is a live kernel.
+    pub fn of(&self, function: FunctionId) -> Option<&Needs> {
+        self.kernels.get(*self.places.get(&function)?)
+    }
+
+    /// A kernel's count with its callees', or another function's own.
+    pub fn barriers(&self, link: &Link<'_>, function: FunctionId) -> u8 {
+        self.of(function)
+            .map(|needs| needs.barriers)
+            .or(number(link, function, Attribute::NUM_BARRIERS))
+            .unwrap_or(0) as u8
+    }
 }
 
 /// What a function and all that it reaches need.
@@ -39,6 +56,10 @@ pub struct Needs {
     /// The sum over the functions reached. Set for kernels only.
     pub mbarriers: u16,
     pub sparse_mma: u16,
+    /// How many virtual resources, such as columns of tensor memory, a block starts with.
+    pub virtual_resources: u32,
+    /// The kinds of code that have to run when the kernel starts. Sorted.
+    pub entry_fragments: Vec<u32>,
     /// One bit for each of [`INHERITED_FLAGS`].
     flags: u8,
     /// See [`externs`]. Sorted.
@@ -62,15 +83,35 @@ impl Needs {
         self.return_stack = self.return_stack.max(other.return_stack);
         self.sparse_mma |= other.sparse_mma;
         self.flags |= other.flags;
-        for symbol in &other.externs {
-            if let Err(place) = self.externs.binary_search(symbol) {
-                self.externs.insert(place, *symbol);
-            }
+        self.virtual_resources = self.virtual_resources.max(other.virtual_resources);
+        add_sorted(&mut self.entry_fragments, other.entry_fragments.iter().copied());
+        add_sorted(&mut self.externs, other.externs.iter().copied());
+    }
+}
+
+fn add_sorted<T: Ord>(set: &mut Vec<T>, more: impl Iterator<Item = T>) {
+    for item in more {
+        if let Err(place) = set.binary_search(&item) {
+            set.insert(place, item);
         }
     }
 }
 
 pub fn run(link: &mut Link<'_>) -> Outcome {
+    let kernels = if link.options.relocatable {
+        // Callees may yet be added or replaced, so the final link does the sums.
+        link.live.kernels.iter().map(|&kernel| Needs { stack: 0, ..own_needs(link, kernel) }).collect()
+    } else {
+        kernel_needs(link)
+    };
+    let has_mask = |&function: &FunctionId| number(link, function, Attribute::SPARSE_MMA_MASK).is_some();
+    let places = link.live.kernels.iter().copied().zip(0..).collect();
+    link.resources =
+        Resources { places, kernels, records_sparse_mma: link.live.functions.iter().any(has_mask) };
+    Ok(())
+}
+
+fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     let graph = &link.live.graph;
     let mut needs: IndexVec<ComponentId, Needs> = IndexVec::with_capacity(graph.components().len());
     for component in graph.components() {
@@ -104,13 +145,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
         check(link, kernel, needs);
     }
-    let records_sparse_mma = link
-        .live
-        .functions
-        .iter()
-        .any(|&function| number(link, function, Attribute::SPARSE_MMA_MASK).is_some());
-    link.resources = Resources { kernels, records_sparse_mma };
-    Ok(())
+    kernels
 }
 
 fn number(link: &Link<'_>, function: FunctionId, attribute: Attribute) -> Option<u32> {
@@ -143,6 +178,8 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
             Attribute::NUM_BARRIERS => needs.barriers = record.number(),
             Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
             Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
+            Attribute::VRC_CTA_INIT_COUNT => needs.virtual_resources = record.number(),
+            Attribute::AT_ENTRY_FRAGMENTS => add_sorted(&mut needs.entry_fragments, record.words()),
             other => {
                 needs.flags |=
                     INHERITED_FLAGS.iter().position(|&flag| flag == other).map_or(0, |bit| 1 << bit)

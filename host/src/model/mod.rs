@@ -7,9 +7,10 @@ mod symbol;
 
 use std::ops::Range;
 
+use cubin::Image;
 use cubin::elf::{Bank, Home, Relocation};
 use cubin::info::Records;
-use cubin::note::CudaNote;
+use cubin::note::{CudaNote, ToolNote};
 use index_vec::{IndexVec, define_index_type};
 
 pub use names::{NameId, Names};
@@ -40,14 +41,40 @@ pub struct Module<'a> {
     pub name: String,
     pub image: Bytes<'a>,
     pub symbols: Range<SymbolId>,
+    /// The architecture that its code was compiled for.
+    pub arch_number: u32,
     pub note: CudaNote,
     pub tool_notes: &'a [u8],
     /// `.nv.info`. Symbol indices in all records are the module's own.
     pub attributes: Records<'a>,
     pub compat: Records<'a>,
+    /// The prototypes in its call tables, in file order.
+    pub prototypes: Vec<NameId>,
+    pub mercury: Option<MercuryTables<'a>>,
 }
 
-impl Module<'_> {
+/// What a module's Mercury image has beside the [twins](Twin) of its sections.
+#[derive(Clone, Copy, Default)]
+pub struct MercuryTables<'a> {
+    pub attributes: Records<'a>,
+    /// Each symbol's value and size, by its index in the module.
+    pub extents: &'a [(u64, u64)],
+}
+
+impl<'a> Module<'a> {
+    /// `.nv.info`, or its twin.
+    pub fn records(&self, image: Image) -> Records<'a> {
+        match image {
+            Image::Sass => self.attributes,
+            Image::Mercury => self.mercury.unwrap_or_default().attributes,
+        }
+    }
+
+    /// The note of the linker that made the module, if it comes from a partial link.
+    pub fn linker(&self) -> Option<ToolNote<'a>> {
+        ToolNote::first(self.tool_notes).filter(|note| matches!(note.tool, b"nvlink" | b"warpld"))
+    }
+
     /// The symbol that an attribute record names by `index`.
     pub fn symbol(&self, index: u32) -> SymbolId {
         self.symbols.start + index as usize
@@ -67,6 +94,34 @@ pub struct Section<'a> {
     /// Empty if the section is zero-filled.
     pub contents: &'a [u8],
     pub relocations: Vec<Relocation<SymbolId>>,
+    pub twin: Option<Box<Twin<'a>>>,
+}
+
+/// A section as the Mercury image has it. That of code is a capsule.
+pub struct Twin<'a> {
+    pub contents: &'a [u8],
+    pub relocations: Vec<Relocation<SymbolId>>,
+}
+
+impl<'a> Section<'a> {
+    pub fn contents_in(&self, image: Image) -> &'a [u8] {
+        match image {
+            Image::Sass => self.contents,
+            Image::Mercury => self.twin.as_ref().map_or(&[], |twin| twin.contents),
+        }
+    }
+
+    pub fn relocations_in(&self, image: Image) -> &[Relocation<SymbolId>] {
+        match image {
+            Image::Sass => &self.relocations,
+            Image::Mercury => self.twin.as_ref().map_or(&[], |twin| &twin.relocations),
+        }
+    }
+
+    /// The relocations of both images.
+    pub fn all_relocations(&mut self) -> impl Iterator<Item = &mut Relocation<SymbolId>> {
+        self.relocations.iter_mut().chain(self.twin.iter_mut().flat_map(|twin| &mut twin.relocations))
+    }
 }
 
 /// What a section is for.
@@ -81,6 +136,8 @@ pub enum Role<'a> {
     KernelShared(FunctionId),
     /// Shared variables that belong to no kernel.
     OtherShared,
+    /// What the compiler keeps in the part of shared memory that belongs to the system.
+    ReservedShared,
     UserConstants,
     GlobalInit,
     Global,
@@ -108,8 +165,9 @@ impl Role<'_> {
         }
     }
 
+    /// Whether the linker places each variable, whose value is then its alignment.
     pub fn is_shared(self) -> bool {
-        matches!(self, Self::KernelShared(_) | Self::OtherShared)
+        matches!(self, Self::KernelShared(_) | Self::OtherShared | Self::ReservedShared)
     }
 }
 
@@ -126,6 +184,7 @@ pub struct Function<'a> {
     pub frame_size: u32,
     /// `.nv.info.NAME`, where the function has one.
     pub attributes: Option<Records<'a>>,
+    pub mercury_attributes: Option<Records<'a>>,
     pub calls: Vec<SymbolId>,
     /// The prototypes of the pointers that it calls through.
     pub indirect_calls: Vec<NameId>,
@@ -136,6 +195,13 @@ pub struct Function<'a> {
 impl<'a> Function<'a> {
     pub fn records(&self) -> Records<'a> {
         self.attributes.unwrap_or_default()
+    }
+
+    pub fn attributes_in(&self, image: Image) -> Option<Records<'a>> {
+        match image {
+            Image::Sass => self.attributes,
+            Image::Mercury => self.mercury_attributes,
+        }
     }
 }
 
@@ -184,6 +250,14 @@ impl<'a> Program<'a> {
         self.function_symbol(function).flags.is_kernel()
     }
 
+    /// A symbol's value and size, which in code differ between the images.
+    pub fn extent(&self, id: SymbolId, image: Image) -> (u64, u64) {
+        let symbol = &self.symbols[id];
+        let module = &self.modules[symbol.module];
+        let twins = module.mercury.filter(|_| image == Image::Mercury).unwrap_or_default().extents;
+        twins.get(id.index() - module.symbols.start.index()).copied().unwrap_or((symbol.value, symbol.size))
+    }
+
     /// The name of the file that holds `symbol`.
     pub fn file_of(&self, symbol: SymbolId) -> &str {
         &self.modules[self.symbols[symbol].module].name
@@ -215,7 +289,7 @@ impl<'a> Program<'a> {
             {
                 *owner += functions;
             }
-            section.relocations.iter_mut().for_each(|relocation| relocation.symbol += symbols);
+            section.all_relocations().for_each(|relocation| relocation.symbol += symbols);
             section
         }));
         self.symbols.extend(part.symbols.into_iter().map(|mut symbol| {

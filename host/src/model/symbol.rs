@@ -102,6 +102,11 @@ impl<'a> Symbol<'a> {
         self.home != Home::Undefined
     }
 
+    /// Its entry in `.nv.prototype`. The call graph has those of functions whose address is taken.
+    pub fn listed_prototype(&self) -> Option<NameId> {
+        self.prototype.filter(|_| self.address_taken_as.is_none())
+    }
+
     /// Who gives the symbol its value if no input defines it.
     pub fn provider(&self) -> Provider {
         let name = self.name;

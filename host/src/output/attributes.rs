@@ -1,28 +1,25 @@
 //! The output's `.nv.info` sections. Like nvlink's, they list the inputs' records in reverse, and new
 //! ones at the end.
 
+use cubin::Image;
+use cubin::elf::Bank;
 use cubin::info::{self, Attribute, Record, Value, write_words};
-use foldhash::HashMap;
 
-use super::symbols::SymbolNumbers;
+use super::numbering::SymbolNumbers;
 use crate::link::Link;
-use crate::link::resources::{self, Needs};
+use crate::link::resources;
 use crate::model::{FunctionId, Module, ModuleId};
 
-/// Builds the sections; may be shared between threads.
+/// Builds one image's sections; may be shared between threads.
 pub struct Attributes<'w, 'a> {
     link: &'w Link<'a>,
     numbers: &'w SymbolNumbers,
-    needs: HashMap<FunctionId, &'w Needs>,
+    image: Image,
 }
 
 impl<'w, 'a> Attributes<'w, 'a> {
-    pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers) -> Self {
-        Self {
-            link,
-            numbers,
-            needs: link.live.kernels.iter().copied().zip(&link.resources.kernels).collect(),
-        }
+    pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers, image: Image) -> Self {
+        Self { link, numbers, image }
     }
 
     fn copy(&self, out: &mut Vec<u8>, module: &Module<'_>, record: &Record<'_>) {
@@ -39,7 +36,9 @@ impl<'w, 'a> Attributes<'w, 'a> {
 
         let modules: Vec<_> = program.modules.indices().rev().collect();
         let mut out = link.workers.map(&modules, 128, |&module| self.of_module(module)).concat();
-        for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels) {
+        for (&kernel, needs) in
+            link.live.kernels.iter().zip(&link.resources.kernels).filter(|_| !link.format.is_relocatable)
+        {
             let symbol = self.numbers.index(link, program.functions[kernel].symbol);
             write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
         }
@@ -49,16 +48,18 @@ impl<'w, 'a> Attributes<'w, 'a> {
     fn of_module(&self, module: ModuleId) -> Vec<u8> {
         let (link, program) = (self.link, &self.link.program);
         let module = &program.modules[module];
-        let records: Vec<_> = module.attributes.collect();
+        let records: Vec<_> = module.records(self.image).collect();
         let mut out = Vec::new();
         for record in records.iter().rev() {
             let function = record.subject().and_then(|subject| program.function_of(module.symbol(subject)));
             match (record.attribute, function) {
-                (Attribute::MAX_STACK_SIZE | Attribute::MIN_STACK_SIZE, _) => {}
+                (Attribute::MAX_STACK_SIZE | Attribute::MIN_STACK_SIZE, _) if !link.format.is_relocatable => {
+                }
                 (_, Some(function)) if !link.live.contains(function) => {}
                 (Attribute::REGCOUNT, Some(kernel)) if program.is_kernel(kernel) => {
                     let symbol = self.numbers.index(link, program.functions[kernel].symbol);
-                    let registers = self.needs.get(&kernel).map_or(record.number(), |needs| needs.registers);
+                    let registers =
+                        link.resources.of(kernel).map_or(record.number(), |needs| needs.registers);
                     write_words(&mut out, Attribute::REGCOUNT, &[symbol, registers]);
                 }
                 _ => self.copy(&mut out, module, record),
@@ -71,8 +72,9 @@ impl<'w, 'a> Attributes<'w, 'a> {
     pub fn of_function(&self, id: FunctionId) -> Option<Vec<u8>> {
         let (link, function) = (self.link, &self.link.program.functions[id]);
         let module = &link.program.modules[link.program.function_symbol(id).module];
-        let records: Vec<_> = function.records().collect();
-        let needs = self.needs.get(&id).copied();
+        let own = function.attributes_in(self.image);
+        let records: Vec<_> = own.unwrap_or_default().collect();
+        let needs = link.resources.of(id).filter(|_| !link.format.is_relocatable);
 
         let externs =
             needs.map_or_else(|| resources::externs(link, id).collect(), |needs| needs.externs.clone());
@@ -83,6 +85,12 @@ impl<'w, 'a> Attributes<'w, 'a> {
         let externs: Vec<_> = externs.into_iter().flat_map(u32::to_le_bytes).collect();
         let return_stack = needs.map_or(0, |needs| needs.return_stack).to_le_bytes();
 
+        let fragments: Vec<_> = needs
+            .iter()
+            .flat_map(|needs| &needs.entry_fragments)
+            .flat_map(|kind| kind.to_le_bytes())
+            .collect();
+
         // These replace the input's records of the same attributes.
         let mut updates = Vec::new();
         let mut update =
@@ -91,8 +99,23 @@ impl<'w, 'a> Attributes<'w, 'a> {
         if let Some(needs) = needs {
             needs.flags().for_each(|flag| update(true, flag, Value::Flag));
             update(needs.return_stack != 0, Attribute::CRS_STACK_SIZE, Value::Bytes(&return_stack));
-            update(needs.barriers != 0, Attribute::NUM_BARRIERS, Value::Byte(needs.barriers as u8));
+            update(
+                needs.virtual_resources != 0,
+                Attribute::VRC_CTA_INIT_COUNT,
+                Value::Byte(needs.virtual_resources as u8),
+            );
+            update(!fragments.is_empty(), Attribute::AT_ENTRY_FRAGMENTS, Value::Bytes(&fragments));
+            update(
+                needs.barriers != 0 && !link.format.is_legacy(),
+                Attribute::NUM_BARRIERS,
+                Value::Byte(needs.barriers as u8),
+            );
             update(needs.mbarriers != 0, Attribute::NUM_MBARRIERS, Value::Half(needs.mbarriers));
+            let names_slot_bank =
+                link.format.has_capsule && self.image == Image::Sass && link.layout.has_slots(id);
+            for attribute in [Attribute::BINDLESS_TEXTURE_BANK, Attribute::BINDLESS_SURFACE_BANK] {
+                update(names_slot_bank, attribute, Value::Byte(Bank::PARAMETERS.0));
+            }
         }
         let mask = needs.map_or(info::UNKNOWN_SPARSE_MMA, |needs| needs.sparse_mma);
         update(
@@ -107,10 +130,12 @@ impl<'w, 'a> Attributes<'w, 'a> {
             match updates.iter().position(|update| update.attribute == record.attribute) {
                 Some(place) => updates.remove(place).write(&mut out),
                 None if record.attribute == Attribute::EXTERNS => {}
+                None if record.attribute == Attribute::AT_ENTRY_FRAGMENTS && !link.format.is_relocatable => {}
+                None if record.attribute == Attribute::NUM_BARRIERS && link.format.is_legacy() => {}
                 None => self.copy(&mut out, module, record),
             }
         }
         updates.iter().for_each(|update| update.write(&mut out));
-        (function.attributes.is_some() || !out.is_empty()).then_some(out)
+        (own.is_some() || !out.is_empty()).then_some(out)
     }
 }

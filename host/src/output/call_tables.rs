@@ -3,27 +3,15 @@
 use cubin::callgraph::{self, Part};
 use foldhash::HashMap;
 
+use super::numbering::SymbolNumbers;
 use super::strings::{Name, StringTable};
-use super::symbols::{SymbolNumbers, is_kept};
 use crate::link::Link;
-use crate::model::{Function, NameId, Symbol, SymbolId};
+use crate::model::{NameId, SymbolId};
 
+#[derive(Clone)]
 pub struct CallTables {
     pub graph: Vec<u8>,
     pub prototypes: Vec<u8>,
-}
-
-/// The call graph has the prototypes of functions whose address is taken.
-fn listed_prototype(symbol: &Symbol<'_>) -> Option<NameId> {
-    symbol.prototype.filter(|_| symbol.address_taken_as.is_none())
-}
-
-/// Whether any function in the output has a prototype. If none has, the table is left out.
-pub fn has_prototypes(link: &Link<'_>) -> bool {
-    link.resolution
-        .symbols
-        .iter()
-        .any(|&id| listed_prototype(&link.program.symbols[id]).is_some() && is_kept(link, id))
 }
 
 /// Builds both tables, adding the prototypes to the symbol table's strings.
@@ -31,48 +19,44 @@ pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringT
     let program = &link.program;
     let index = |symbol: SymbolId| numbers.index(link, symbol);
     let mut offsets: HashMap<NameId, u32> = HashMap::default();
-    let mut string =
-        |id: NameId| *offsets.entry(id).or_insert_with(|| strings.add(Name::plain(link.names.text(id))));
-    let functions = || link.live.functions.iter().map(|&function| &program.functions[function]);
-    let symbols = || {
-        link.resolution
-            .symbols
-            .iter()
-            .map(|&id| (index(id), &program.symbols[id]))
-            .filter(|&(index, _)| index != 0)
+    let mut string = |id: NameId| {
+        *offsets.entry(id).or_insert_with(|| match link.names.text(id) {
+            b"" if !link.format.conventions().prototypes_come_first => 0,
+            text => strings.add(Name::plain(text)),
+        })
     };
+
+    let symbols =
+        || link.resolution.symbols.iter().map(|&id| (index(id), id)).filter(|&(index, _)| index != 0);
+    if link.format.has_capsule && link.format.conventions().prototypes_come_first {
+        program.modules.iter().flat_map(|module| &module.prototypes).for_each(|&id| _ = string(id));
+    }
 
     let mut tables = CallTables { graph: Vec::new(), prototypes: Vec::new() };
     for part in Part::ALL {
-        let mut row = |pair| callgraph::write(&mut tables.graph, pair);
-        row(part.heading());
-        let mut edges = |function: &Function<'_>, targets: &[SymbolId]| {
-            targets.iter().for_each(|&target| row([index(function.symbol), index(target)]));
-        };
-        match part {
-            Part::Calls => {
-                functions().for_each(|function| edges(function, &function.calls));
-                let aliases =
-                    link.resolution.definitions.iter().filter(|&&id| index(id) != 0 && program.is_alias(id));
-                aliases.for_each(|&alias| row([index(alias), index(program.unaliased(alias))]));
-            }
-            Part::AddressUses => functions().for_each(|function| edges(function, &function.address_uses)),
-            Part::AddressTaken => {
-                symbols()
-                    .filter_map(|(index, symbol)| Some([index, string(symbol.address_taken_as?)]))
-                    .for_each(row);
-            }
-            Part::IndirectCalls => {
-                for function in functions() {
-                    function
-                        .indirect_calls
-                        .iter()
-                        .for_each(|&prototype| row([index(function.symbol), string(prototype)]));
+        callgraph::write(&mut tables.graph, part.heading());
+        for (subject, id) in symbols() {
+            let mut row = |other| callgraph::write(&mut tables.graph, [subject, other]);
+            match (part, program.function_named_by(id).map(|function| &program.functions[function])) {
+                (Part::AddressTaken, _) => {
+                    program.symbols[id].address_taken_as.map(&mut string).into_iter().for_each(row)
+                }
+                (Part::Calls, None) if program.is_alias(id) => row(index(program.unaliased(id))),
+                (_, None) => {}
+                (Part::Calls, Some(function)) => {
+                    function.calls.iter().rev().copied().map(index).for_each(row)
+                }
+                (Part::IndirectCalls, Some(function)) => {
+                    function.indirect_calls.iter().rev().copied().map(&mut string).for_each(row)
+                }
+                (Part::AddressUses, Some(function)) => {
+                    function.address_uses.iter().rev().copied().map(index).for_each(row)
                 }
             }
         }
     }
-    let prototypes = symbols().filter_map(|(index, symbol)| Some([index, string(listed_prototype(symbol)?)]));
+    let prototypes =
+        symbols().filter_map(|(index, id)| Some([index, string(program.symbols[id].listed_prototype()?)]));
     prototypes.for_each(|pair| callgraph::write(&mut tables.prototypes, pair));
     tables
 }

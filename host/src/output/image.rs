@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use cubin::elf::write::{self, FileHeader, Segment, SegmentKind, size};
-use cubin::elf::{FileType, SectionHeader, SectionType, flags};
+use cubin::elf::SectionHeader;
+use cubin::elf::write::{self, FileHeader, size};
+use cubin::{Image, capsule};
 use index_vec::IndexVec;
 
 use super::file::StagedFile;
 use super::sections::{Body, Plan, SECTION_NAMES};
 use super::strings::Name;
+use super::{notes, segments};
 use crate::diagnostics::Diagnostic;
 use crate::link::Link;
 use crate::model::{ModuleId, SectionId};
@@ -33,7 +35,9 @@ enum Source<'p, 'a> {
     Strings(&'p [Name<'a>]),
     Headers(&'p [SectionHeader]),
     /// An input section, with its patches.
-    Input(SectionId),
+    Input(SectionId, Image),
+    /// The twin of a code section, and the index that the code has in the output.
+    Capsule(SectionId, u32),
 }
 
 /// Runs of pieces for one thread to write, and the modules that it is then done with.
@@ -47,15 +51,15 @@ pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), 
     let (headers, sections_end) = place(plan);
     let section_table = sections_end.next_multiple_of(write::TABLE_ALIGN);
     let segment_table = section_table + headers.len() as u64 * size::SECTION_HEADER;
-    let segments = segments(&headers, segment_table);
+    let segments = segments::plan(link.format, &headers, segment_table);
     let file_header = FileHeader {
-        file_type: FileType::EXECUTABLE,
-        arch: link.options.arch,
+        format: link.format,
+        virtual_arch: notes::virtual_arch(link),
         cuda_note: plan.cuda_note,
         section_names: SECTION_NAMES,
         section_table,
         section_count: headers.len() as u32,
-        segment_table,
+        segment_table: if segments.is_empty() { 0 } else { segment_table },
         segment_count: segments.len() as u32,
     };
     let (mut start, mut null_section, mut end) = (Vec::new(), Vec::new(), Vec::new());
@@ -64,7 +68,7 @@ pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), 
     segments.iter().for_each(|segment| segment.write(&mut end));
 
     let mut pieces = vec![Piece { offset: 0, source: Source::Bytes(&start) }];
-    for (row, header) in plan.rows.iter().zip(&headers).filter(|(_, header)| !header.kind.is_zero_filled()) {
+    for (row, header) in plan.rows.iter().zip(&headers).filter(|(_, header)| !header.is_zero_filled()) {
         add_pieces(link, &row.body, header.offset, &mut pieces);
     }
     pieces.push(Piece { offset: section_table, source: Source::Bytes(&null_section) });
@@ -97,39 +101,19 @@ fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
     let mut headers: Vec<_> = plan.rows.iter().map(|row| row.header).collect();
     let mut end = size::FILE_HEADER;
     let mut after_zero_filled = false;
-    for header in &mut headers[1..] {
-        let is_zero_filled = header.kind.is_zero_filled();
+    for (index, row) in plan.rows.iter().enumerate().skip(1) {
+        if let Body::SameAs(other) = row.body {
+            headers[index].offset = headers[other as usize].offset;
+            continue;
+        }
+        let header = &mut headers[index];
+        let is_zero_filled = header.is_zero_filled();
         header.offset =
             if is_zero_filled && after_zero_filled { end } else { end.next_multiple_of(header.align) };
         end = header.offset + if is_zero_filled { 0 } else { header.size };
         after_zero_filled = is_zero_filled;
     }
     (headers, end)
-}
-
-fn segments(headers: &[SectionHeader], table: u64) -> Vec<Segment> {
-    let covering = |kind, wanted: u64| {
-        let mut members =
-            headers.iter().filter(|header| header.flags & (flags::ALLOC | flags::WRITE) == wanted).peekable();
-        let offset = members.peek()?.offset;
-        let mut segment = Segment { kind, offset, file_size: 0, memory_size: 0 };
-        for header in members {
-            let is_zero_filled = header.kind == SectionType::NOBITS;
-            segment.file_size = header.offset - offset + if is_zero_filled { 0 } else { header.size };
-            let grown = segment.memory_size.next_multiple_of(header.align) + header.size;
-            segment.memory_size = segment.file_size.max(if is_zero_filled { grown } else { 0 });
-        }
-        Some(segment)
-    };
-    let loaded =
-        [covering(SegmentKind::Code, flags::ALLOC), covering(SegmentKind::Data, flags::ALLOC | flags::WRITE)];
-    let size = (loaded.iter().flatten().count() as u64 + 2) * size::SEGMENT;
-    let of_table = |kind| Segment { kind, offset: table, file_size: size, memory_size: size };
-    [of_table(SegmentKind::Table)]
-        .into_iter()
-        .chain(loaded.into_iter().flatten())
-        .chain([of_table(SegmentKind::Code)])
-        .collect()
 }
 
 fn add_pieces<'p, 'a>(link: &Link<'_>, body: &'p Body<'a>, mut offset: u64, pieces: &mut Vec<Piece<'p, 'a>>) {
@@ -141,10 +125,18 @@ fn add_pieces<'p, 'a>(link: &Link<'_>, body: &'p Body<'a>, mut offset: u64, piec
                 offset += names.iter().map(Name::size).sum::<u64>();
             }
         }
-        Body::Parts(id) => pieces.extend(link.layout.sections[*id].parts.iter().map(|&part| Piece {
-            offset: offset + link.layout.section_offsets[part].unwrap_or(0),
-            source: Source::Input(part),
-        })),
+        &Body::Parts(id, image) => {
+            let parts = link.layout.sections[id]
+                .parts
+                .iter()
+                .filter(|&&part| !link.program.sections[part].contents_in(image).is_empty());
+            pieces.extend(parts.map(|&part| Piece {
+                offset: offset + link.layout.start(part, image).unwrap_or(0),
+                source: Source::Input(part, image),
+            }));
+        }
+        &Body::Capsule { code, index } => pieces.push(Piece { offset, source: Source::Capsule(code, index) }),
+        Body::SameAs(_) => {}
     }
 }
 
@@ -167,7 +159,9 @@ fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
     let mut table_job_start = None;
     for (index, piece) in pieces.iter().enumerate() {
         let job = match piece.source {
-            Source::Input(section) => batch_of[link.program.sections[section].module],
+            Source::Input(section, _) | Source::Capsule(section, _) => {
+                batch_of[link.program.sections[section].module]
+            }
             _ => {
                 if table_job_start.is_none_or(|start| piece.offset - start >= WRITE_SIZE) {
                     table_job_start = Some(piece.offset);
@@ -212,12 +206,20 @@ fn render(link: &Link<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
         Source::Bytes(bytes) => out.extend_from_slice(bytes),
         Source::Strings(names) => names.iter().for_each(|name| name.write(out)),
         Source::Headers(headers) => headers.iter().for_each(|header| write::section_header(out, header)),
-        Source::Input(section) => {
-            let start = out.len();
-            out.extend_from_slice(link.program.sections[section].contents);
-            for &(offset, patch) in &link.fixups[section].patches {
-                patch.apply(&mut out[start + offset as usize..]);
-            }
+        Source::Input(section, image) => _ = render_input(link, section, image, out),
+        Source::Capsule(code, index) => {
+            capsule::set_code_section(render_input(link, code, Image::Mercury, out), index)
         }
     }
+}
+
+/// Returns the bytes that it appended.
+fn render_input<'o>(link: &Link<'_>, section: SectionId, image: Image, out: &'o mut Vec<u8>) -> &'o mut [u8] {
+    let start = out.len();
+    out.extend_from_slice(link.program.sections[section].contents_in(image));
+    let bytes = &mut out[start..];
+    for &(offset, patch) in &link.fixups.of(section, image).patches {
+        patch.apply(&mut bytes[offset as usize..]);
+    }
+    bytes
 }

@@ -4,9 +4,13 @@ mod attributes;
 mod call_tables;
 mod file;
 mod image;
+mod notes;
+mod numbering;
 mod registration;
+mod relocations;
 mod report;
 mod sections;
+mod segments;
 mod strings;
 mod symbols;
 
@@ -33,7 +37,7 @@ impl Outputs {
 }
 
 pub fn section_name<'a>(program: &Program<'a>, role: Role<'a>) -> Vec<u8> {
-    let name = strings::Name::of_section(program, role);
+    let name = strings::Name::of_section(program, role, cubin::Image::Sass);
     [name.prefix.as_bytes(), name.stem].concat()
 }
 

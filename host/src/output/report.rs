@@ -11,8 +11,11 @@ pub fn print(link: &Link<'_>) {
     let (program, layout) = (&link.program, &link.layout);
     let say = |text: String| link.diagnostics.emit(catalogue::RESOURCE_USAGE.with(text));
     let size = |role| layout.size(role).unwrap_or(0);
-    let part =
-        |amount: u64, what: &str| if amount == 0 { String::new() } else { format!(", {amount} {what}") };
+    // With a capsule, the banks and the reserved shared memory are for the driver to decide.
+    let has_banks = !link.format.has_capsule;
+    let part = |amount: u64, what: &str| {
+        if amount == 0 || !has_banks { String::new() } else { format!(", {amount} {what}") }
+    };
     let images = [
         (SymbolType::TEXTURE, "textures"),
         (SymbolType::SURFACE, "surfaces"),
@@ -31,17 +34,20 @@ pub fn print(link: &Link<'_>) {
     for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels).rev() {
         let stack =
             if needs.stack == UNKNOWN_STACK { program.functions[kernel].frame_size } else { needs.stack };
-        let has_slots =
-            layout.find(Role::Parameters(kernel)).is_some_and(|bank| layout.sections[bank].has_slots);
+        let shared =
+            size(Role::KernelShared(kernel)).saturating_sub(if has_banks || link.format.is_relocatable {
+                0
+            } else {
+                link.options.arch.reserved_shared()
+            });
         say(format!("Function properties for '{}':", program.function_symbol(kernel).text()));
         say(format!(
-            "used {} registers, used {} barriers, {stack} stack, {} bytes smem{}{}, 0 bytes lmem{}",
+            "used {} registers, used {} barriers, {stack} stack, {shared} bytes smem{}{}, 0 bytes lmem{}",
             needs.registers,
             needs.barriers,
-            size(Role::KernelShared(kernel)),
             part(size(Role::Parameters(kernel)), "bytes cmem[0]"),
             part(size(Role::Pool(kernel)), "bytes cmem[2]"),
-            if has_slots { &images } else { "" },
+            if layout.has_slots(kernel) { &images } else { "" },
         ));
     }
 }

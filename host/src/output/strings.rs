@@ -1,11 +1,12 @@
 //! String tables that are sized first and written later, since mangled names make them large.
 
+use cubin::Image;
 use cubin::elf::names;
 
 use crate::model::{Program, Role};
 
 /// A string in pieces, such as `.rela`, `.text.` and a function's name.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Name<'a> {
     pub outer: &'static str,
     pub prefix: &'static str,
@@ -21,20 +22,38 @@ impl<'a> Name<'a> {
         Self { stem, ..Self::default() }
     }
 
-    /// The name of the output section with this role.
-    pub fn of_section(program: &Program<'a>, role: Role<'a>) -> Self {
-        let prefix = match role {
-            Role::Code(_) => names::CODE,
-            Role::Parameters(_) => names::PARAMETERS,
-            Role::Pool(_) => names::POOL,
-            Role::KernelShared(_) => names::KERNEL_SHARED,
-            Role::OtherShared => names::OTHER_SHARED,
-            Role::UserConstants => names::USER_CONSTANTS,
-            Role::GlobalInit => names::GLOBAL_INIT,
-            Role::Global => names::GLOBAL,
-            Role::Debug(name) => return Self::plain(name),
+    /// The name of the symbol of the output section with this role.
+    pub fn of_section_symbol(program: &Program<'a>, role: Role<'a>, image: Image) -> Self {
+        let prefix = match (role, image) {
+            (Role::Code(_), _) => names::CODE,
+            (Role::Parameters(_), Image::Sass) => names::PARAMETERS,
+            (Role::Parameters(_), Image::Mercury) => names::MERCURY_IMAGE_SLOTS,
+            (Role::Pool(_), Image::Sass) => names::POOL,
+            (Role::Pool(_), Image::Mercury) => names::MERCURY_POOL,
+            (Role::UserConstants, Image::Sass) => names::USER_CONSTANTS,
+            (Role::UserConstants, Image::Mercury) => names::MERCURY_USER_CONSTANTS,
+            (Role::KernelShared(_), _) => names::KERNEL_SHARED,
+            (Role::OtherShared, _) => names::OTHER_SHARED,
+            (Role::ReservedShared, _) => names::RESERVED_SHARED,
+            (Role::GlobalInit, _) => names::GLOBAL_INIT,
+            (Role::Global, _) => names::GLOBAL,
+            (Role::Debug(name), _) => return Self::plain(name),
         };
         Self { prefix, ..Self::plain(role.owner().map_or(&[], |owner| program.function_symbol(owner).name)) }
+    }
+
+    /// The name of the section itself.
+    pub fn of_section(program: &Program<'a>, role: Role<'a>, image: Image) -> Self {
+        let name = Self::of_section_symbol(program, role, image);
+        match (role, image) {
+            (Role::Code(_), Image::Mercury) => Self { outer: names::CAPSULE, ..name },
+            _ => name.within(image),
+        }
+    }
+
+    /// The name that a section of this name has in `image`.
+    pub fn within(self, image: Image) -> Self {
+        if image == Image::Mercury { Self { outer: names::MERCURY, ..self } } else { self }
     }
 
     /// The bytes that it takes in a table, the final NUL included.

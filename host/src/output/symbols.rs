@@ -1,165 +1,183 @@
-//! Which symbols the output has, and their indices.
+//! The output's symbol tables.
 
-use cubin::elf::{self, Binding, Home, Space, SymbolType, write};
+use cubin::Image;
+use cubin::elf::{self, Binding, Home, Space, SymbolType, names, write};
+use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
+use super::numbering::{Entry, SymbolNumbers, Table, binding};
 use super::strings::{Name, StringTable};
 use crate::link::Link;
 use crate::link::layout::OutputId;
-use crate::model::{Provider, Role, SymbolId, SymbolKind};
+use crate::model::{Role, SymbolId, SymbolKind};
 
-/// The symbol table's order: the null symbol, those of the code and data sections, those of the
-/// tables, the other local symbols, and the global ones.
-pub struct SymbolNumbers {
-    of_section: IndexVec<OutputId, u32>,
-    of_symbol: IndexVec<SymbolId, u32>,
-    /// The symbols that are not a section's.
-    named: Vec<SymbolId>,
-    pub first_global: u32,
-    pub count: u32,
+/// Where one image's sections are in the section table. Zero stands for none.
+#[derive(Default)]
+pub struct SectionIndices {
+    pub outputs: IndexVec<OutputId, u32>,
+    pub tables: HashMap<Table, u32>,
 }
 
-/// The contents of the symbol table and of its table of extended section indices.
+/// The contents of a symbol table and of its table of extended section indices.
+#[derive(Default)]
 pub struct SymbolTable {
     pub entries: Vec<u8>,
     pub section_indices: Vec<u8>,
+    /// One more than the index of the last local symbol.
+    pub locals_end: u32,
 }
 
-/// Whether a resolved symbol is in the output.
-pub fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
-    let symbol = &link.program.symbols[id];
-    match (symbol.home, link.program.role_of(id)) {
-        (Home::Undefined, _) if symbol.kind == SymbolKind::Function => link.live.needed[id],
-        _ if symbol.flags.space() == Space::SHARED => {
-            link.options.debug && link.layout.shared_homes.contains_key(&id)
-        }
-        (Home::Undefined, _) => symbol.provider() == Provider::Driver,
-        (_, Some(Role::Parameters(_) | Role::Pool(_))) => false,
-        _ if link.program.is_alias(id) => link.live.needed[id] || link.options.debug,
-        _ => link.layout.offset(&link.program, id).is_some(),
+impl Table {
+    pub fn name(self, link: &Link<'_>) -> Name<'static> {
+        Name::fixed(match self {
+            Self::ToolNote => names::TOOL_NOTE,
+            Self::CudaNote if link.format.conventions().has_cuda_note => names::CUDA_NOTE,
+            Self::CudaNote => names::LEGACY_CUDA_NOTE,
+            Self::CallGraph => names::CALLGRAPH,
+            Self::Prototypes => names::PROTOTYPE,
+            Self::RelocationActions => names::RELOCATION_ACTIONS,
+        })
     }
 }
 
-fn value(link: &Link<'_>, id: SymbolId) -> u64 {
-    let (symbol, layout) = (&link.program.symbols[id], &link.layout);
-    match symbol.flags.space() {
-        Space::SHARED => layout.debug_address(link.options.arch, id),
-        _ => layout.offset(&link.program, id).filter(|_| symbol.is_defined()).unwrap_or(symbol.value),
-    }
-}
-
-fn binding(link: &Link<'_>, id: SymbolId) -> Binding {
-    let symbol = &link.program.symbols[id];
-    // The driver has to supply whatever is still undefined.
-    if symbol.is_defined() { symbol.binding } else { Binding::GLOBAL }
-}
-
-impl SymbolNumbers {
-    /// `table_count` tables get a section symbol.
-    pub fn new(link: &Link<'_>, table_count: usize) -> Self {
-        let mut count = 1;
-        let mut next = || {
-            count += 1;
-            count - 1
-        };
-        let of_section =
-            link.layout.sections.iter().map(|section| if section.size == 0 { 0 } else { next() }).collect();
-        (0..table_count).for_each(|_| _ = next());
-        let kept = link.resolution.symbols.iter().copied().filter(|&id| is_kept(link, id));
-        let (mut named, globals): (Vec<_>, Vec<_>) =
-            kept.partition(|&id| binding(link, id) == Binding::LOCAL);
-        let global_count = globals.len() as u32;
-        named.extend(globals);
-        let mut of_symbol = index_vec![0; link.program.symbols.len()];
-        named.iter().for_each(|&id| of_symbol[id] = next());
-        Self { of_section, of_symbol, named, first_global: count - global_count, count }
-    }
-
-    /// The index of whatever a symbol resolves to, or 0 if that is not in the output.
-    pub fn index(&self, link: &Link<'_>, id: SymbolId) -> u32 {
-        match link.program.symbols[id].kind {
-            SymbolKind::Section => link
-                .program
-                .role_of(id)
-                .and_then(|role| link.layout.find(role))
-                .map_or(0, |output| self.of_section[output]),
-            _ => self.of_symbol[link.resolution.of(id)],
-        }
-    }
-
-    /// Encodes the table, given the section index of each code and data section and of each table.
-    pub fn encode<'a>(
-        &self,
-        link: &Link<'a>,
-        section_indices: &IndexVec<OutputId, u32>,
-        tables: &[(Name<'a>, u32)],
-        strings: &mut StringTable<'a>,
-    ) -> SymbolTable {
-        let (program, layout) = (&link.program, &link.layout);
-        let mut table = SymbolTable {
-            entries: Vec::with_capacity(self.count as usize * write::size::SYMBOL as usize),
-            section_indices: Vec::with_capacity(self.count as usize * write::size::SECTION_INDEX as usize),
-        };
-        let mut add = |symbol: elf::Symbol| {
-            table.section_indices.extend(write::symbol(&mut table.entries, &symbol).to_le_bytes())
-        };
-        let of_section = |name, index| elf::Symbol {
-            name,
-            kind: SymbolType::SECTION,
-            home: Home::Section(index),
-            ..Default::default()
-        };
-
-        add(elf::Symbol::default());
-        // A function's name is the tail of its code section's.
-        let mut function_names = index_vec![None; program.functions.len()];
-        for (id, section) in layout.sections.iter_enumerated().filter(|&(id, _)| self.of_section[id] != 0) {
-            let name = Name::of_section(program, section.role);
-            let offset = strings.add(name);
-            if let Role::Code(function) = section.role {
-                function_names[function] = Some((offset + name.prefix.len() as u32, section_indices[id]));
+/// Adds the symbols' names to `strings`, and returns their offsets for each image.
+pub fn add_names<'a>(
+    link: &Link<'a>,
+    numbers: &SymbolNumbers,
+    strings: &mut StringTable<'a>,
+) -> Vec<Vec<u32>> {
+    let (program, layout) = (&link.program, &link.layout);
+    // A function's name is the tail of its code section's, unless prototypes follow the names: then
+    // the Mercury call tables are the same as nvlink's only if each name is there once, and whole.
+    let is_plain = link.format.has_capsule && !link.format.conventions().prototypes_come_first;
+    let mut seen = HashMap::default();
+    let mut add_name = |name: Name<'a>| {
+        if is_plain { *seen.entry(name).or_insert_with(|| strings.add(name)) } else { strings.add(name) }
+    };
+    let mut tails = index_vec![None; program.functions.len()];
+    let mut add = |entry: &Entry| match *entry {
+        Entry::Null => 0,
+        Entry::Table(table) => add_name(table.name(link)),
+        Entry::Section(id) => {
+            let role = layout.sections[id].role;
+            let is_made_by_linker =
+                matches!(role, Role::Pool(kernel) if program.functions[kernel].pool.is_none());
+            let image = if is_plain && is_made_by_linker { Image::Mercury } else { Image::Sass };
+            let name = Name::of_section_symbol(program, role, image);
+            let offset = add_name(name);
+            if let (Role::Code(function), false) = (role, is_plain) {
+                tails[function] = Some(offset + name.prefix.len() as u32);
             }
-            add(of_section(offset, section_indices[id]));
+            offset
         }
-        tables.iter().for_each(|&(name, index)| add(of_section(strings.add(name), index)));
+        Entry::Named(id) => program
+            .function_named_by(id)
+            .and_then(|function| tails[function])
+            .unwrap_or_else(|| add_name(Name::plain(program.symbols[id].name))),
+    };
+    let mut offsets = vec![numbers.entries.iter().map(&mut add).collect::<Vec<_>>()];
+    if link.format.has_capsule {
+        let rename = |(entry, &offset): (&Entry, &u32)| match *entry {
+            Entry::Section(id) if layout.sections[id].role.bank().is_some() => {
+                add_name(Name::of_section_symbol(program, layout.sections[id].role, Image::Mercury))
+            }
+            _ => offset,
+        };
+        offsets.push(numbers.entries[..numbers.common_count].iter().zip(&offsets[0]).map(rename).collect());
+    }
+    offsets
+}
 
-        for &id in &self.named {
-            let symbol = &program.symbols[id];
-            let (name, home) =
-                match program.function_named_by(id).and_then(|function| function_names[function]) {
-                    Some((name, section)) => (name, Home::Section(section)),
-                    None => {
-                        let section = output_role(link, id).and_then(|role| layout.find(role));
-                        (
-                            strings.add(Name::plain(symbol.name)),
-                            section.map_or(Home::Undefined, |id| Home::Section(section_indices[id])),
-                        )
-                    }
+/// `indices` has an entry for each image. A section without a twin serves both.
+pub fn encode(
+    link: &Link<'_>,
+    numbers: &SymbolNumbers,
+    names: &[u32],
+    indices: &[SectionIndices],
+    image: Image,
+) -> SymbolTable {
+    let (own, machine) = (&indices[image as usize], &indices[Image::Sass as usize]);
+    let of_output = |id: OutputId| if own.outputs[id] == 0 { machine.outputs[id] } else { own.outputs[id] };
+    let of_section =
+        |index| elf::Symbol { kind: SymbolType::SECTION, home: Home::Section(index), ..Default::default() };
+    let mut table = SymbolTable {
+        entries: Vec::with_capacity(names.len() * write::size::SYMBOL as usize),
+        section_indices: Vec::with_capacity(names.len() * write::size::SECTION_INDEX as usize),
+        locals_end: 0,
+    };
+    for ((end, entry), &name) in (1..).zip(&numbers.entries).zip(names) {
+        let symbol = match *entry {
+            Entry::Null => elf::Symbol::default(),
+            Entry::Section(id) => of_section(of_output(id)),
+            Entry::Table(table) => of_section(*own.tables.get(&table).unwrap_or(&machine.tables[&table])),
+            Entry::Named(id) => {
+                let otherwise = if link.program.symbols[id].home == Home::Common {
+                    Home::Common
+                } else {
+                    Home::Undefined
                 };
-            add(elf::Symbol {
-                name,
-                kind: match symbol.kind {
-                    SymbolKind::Function => SymbolType::FUNCTION,
-                    SymbolKind::Variable => SymbolType::OBJECT,
-                    SymbolKind::Section => SymbolType::SECTION,
-                    SymbolKind::Image(kind) | SymbolKind::Other(kind) => kind,
-                },
-                binding: binding(link, id),
-                flags: symbol.flags.without_space(),
-                home,
-                value: value(link, id),
-                size: symbol.size,
-            });
+                let section = output_role(link, id).and_then(|role| link.layout.find(role));
+                elf::Symbol {
+                    home: section.map_or(otherwise, |id| Home::Section(of_output(id))),
+                    ..named(link, id, image)
+                }
+            }
+        };
+        let is_local = if let Entry::Named(id) = *entry { binding(link, id) == Binding::LOCAL } else { true };
+        if is_local
+            && (end as usize <= numbers.common_count || link.format.conventions().counts_trailing_locals)
+        {
+            table.locals_end = end;
         }
         table
+            .section_indices
+            .extend(write::symbol(&mut table.entries, &elf::Symbol { name, ..symbol }).to_le_bytes());
     }
+    table
+}
+
+/// All of a symbol but its name and home.
+fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
+    let (symbol, layout) = (&link.program.symbols[id], &link.layout);
+    let (own_value, size) = link.program.extent(id, image);
+    let keeps_space = image == Image::Mercury || link.format.is_relocatable;
+    let kind = match symbol.kind {
+        SymbolKind::Function => SymbolType::FUNCTION,
+        SymbolKind::Variable if keeps_space => SymbolType::CUDA_OBJECT,
+        SymbolKind::Other(SymbolType::OBJECT) if link.format.has_capsule => SymbolType::CUDA_OBJECT,
+        SymbolKind::Variable => SymbolType::OBJECT,
+        SymbolKind::Section => SymbolType::SECTION,
+        SymbolKind::Image(kind) | SymbolKind::Other(kind) => kind,
+    };
+    let value = match (symbol.flags.space(), image) {
+        (Space::SHARED | Space::RESERVED_SHARED, _) if link.format.is_relocatable => own_value,
+        (Space::SHARED, Image::Sass) => layout.debug_address(link.options.arch, id),
+        (Space::SHARED, Image::Mercury) => layout.offset(&link.program, id, image).unwrap_or(0),
+        _ => layout.offset(&link.program, id, image).filter(|_| symbol.is_defined()).unwrap_or(own_value),
+    };
+    let flags = if keeps_space { symbol.flags } else { symbol.flags.without_space() };
+    let is_kernels_own = matches!(layout.shared_homes.get(&id), Some(Role::KernelShared(_)));
+    let binding = if is_kernels_own && link.format.conventions().localises_shared {
+        Binding::LOCAL
+    } else {
+        binding(link, id)
+    };
+    elf::Symbol { kind, binding, flags, value, size, ..Default::default() }
 }
 
 /// The role of the output section that a symbol is listed under.
 fn output_role<'a>(link: &Link<'a>, id: SymbolId) -> Option<Role<'a>> {
     match link.layout.shared_homes.get(&id) {
         Some(&role) => Some(role),
-        None if link.program.symbols[id].home == Home::Common => Some(Role::Global),
-        None => link.program.role_of(id),
+        None if link.program.symbols[id].home == Home::Common && !link.format.is_relocatable => {
+            Some(Role::Global)
+        }
+        None => match link.program.role_of(id)? {
+            Role::Parameters(copy) => link
+                .resolution
+                .function(&link.program, link.program.functions[copy].symbol)
+                .map(Role::Parameters),
+            role => Some(role),
+        },
     }
 }

@@ -51,7 +51,7 @@ fn section_kind(role: Role<'_>) -> u32 {
         Role::Code(_) => abi::SECTION_CODE,
         Role::Parameters(_) => abi::SECTION_PARAMETERS,
         Role::Pool(_) => abi::SECTION_POOL,
-        Role::KernelShared(_) | Role::OtherShared => abi::SECTION_SHARED,
+        Role::KernelShared(_) | Role::OtherShared | Role::ReservedShared => abi::SECTION_SHARED,
         Role::UserConstants => abi::SECTION_CONSTANT,
         Role::GlobalInit | Role::Global => abi::SECTION_GLOBAL,
         Role::Debug(_) => abi::SECTION_UNLOADED,
@@ -115,7 +115,7 @@ impl<'v, 'a> View<'v, 'a> {
         let rows = self.link.program.modules.iter().map(|module| abi::Module {
             name: Bytes::new(module.name.as_bytes()),
             virtual_arch: module.note.virtual_arch.into(),
-            toolkit: module.note.toolkit,
+            toolkit: module.note.release.0,
         });
         Ok(self.modules.get_or_init(|| rows.collect()))
     }
@@ -123,7 +123,11 @@ impl<'v, 'a> View<'v, 'a> {
     pub fn symbols(&self) -> Answer<&[abi::Symbol<'v>]> {
         let (link, program) = (self.link, &self.link.program);
         let offset = |id| {
-            link.layout.offset(program, self.definition(id).filter(|_| self.stage >= abi::STAGE_LAID_OUT)?)
+            link.layout.offset(
+                program,
+                self.definition(id).filter(|_| self.stage >= abi::STAGE_LAID_OUT)?,
+                cubin::Image::Sass,
+            )
         };
         let rows = program.symbols.iter_enumerated().map(|(id, symbol)| abi::Symbol {
             name: Bytes::new(symbol.name),

@@ -5,13 +5,26 @@ pub mod write;
 
 pub use read::{File, Symbols};
 
-use crate::named_numbers;
 use crate::reloc::RelocationType;
+use crate::{Image, named_numbers};
 
 /// The first bytes of every ELF file.
 pub const MAGIC: &[u8] = b"\x7fELF";
 /// The ELF ABI version of CUDA 13.
 pub const ABI_VERSION: u8 = 8;
+/// The one that earlier releases use before sm_100.
+pub const LEGACY_ABI_VERSION: u8 = 7;
+
+/// The bits of `e_flags`.
+mod file_flags {
+    pub const CAPSULE: u32 = 0x02;
+    pub const MACHINE_CODE_ONLY: u32 = 0x04;
+    /// An `a` target, where `.nv.compat` does not say so.
+    pub const ARCH_SPECIFIC: u32 = 0x08;
+    /// Unified texture mode and 64-bit addresses.
+    pub const LEGACY_DEFAULTS: u32 = 0x500;
+    pub const LEGACY_ARCH_SPECIFIC: u32 = 0x800;
+}
 
 named_numbers! {
     /// `e_type`.
@@ -37,13 +50,24 @@ named_numbers! {
         INFO = 0x7000_0000,
         CALLGRAPH = 0x7000_0001,
         PROTOTYPE = 0x7000_0002,
-        GLOBAL = 0x7000_0007,
+        RESOLVED_RELA = 0x7000_0003,
+GLOBAL = 0x7000_0007,
         GLOBAL_INIT = 0x7000_0008,
         LOCAL = 0x7000_0009,
         SHARED = 0x7000_000a,
         RELOCATION_ACTIONS = 0x7000_000b,
+        RESERVED_SHARED = 0x7000_0015,
+        CAPSULE = 0x7000_0016,
         CONSTANT0 = 0x7000_0064,
+        MERCURY_IMAGE_SLOTS = 0x7000_0079,
+        MERCURY_USER_CONSTANTS = 0x7000_007c,
+        MERCURY_RELA = 0x7000_0082,
+        MERCURY_INFO = 0x7000_0083,
+        MERCURY_POOL = 0x7000_0084,
+        MERCURY_SYMTAB = 0x7000_0085,
         COMPAT = 0x7000_0086,
+        MERCURY_CALLGRAPH = 0x7000_008a,
+        MERCURY_PROTOTYPE = 0x7000_008b,
     }
 }
 
@@ -56,9 +80,21 @@ impl SectionType {
         (number < Self::BANKS).then_some(Bank(number as u8))
     }
 
-    /// Whether a section of this type takes no room in the file.
-    pub fn is_zero_filled(self) -> bool {
-        matches!(self, Self::NULL | Self::NOBITS | Self::GLOBAL | Self::LOCAL | Self::SHARED)
+    /// The type of a relocatable section that fills `bank`.
+    pub fn of_bank(bank: Bank) -> Self {
+        Self(Self::CONSTANT0.0 + u32::from(bank.0))
+    }
+
+    /// The type that a table of this type has in `image`.
+    pub fn within(self, image: Image) -> Self {
+        match (image, self) {
+            (Image::Mercury, Self::SYMTAB) => Self::MERCURY_SYMTAB,
+            (Image::Mercury, Self::RELA) => Self::MERCURY_RELA,
+            (Image::Mercury, Self::INFO) => Self::MERCURY_INFO,
+            (Image::Mercury, Self::CALLGRAPH) => Self::MERCURY_CALLGRAPH,
+            (Image::Mercury, Self::PROTOTYPE) => Self::MERCURY_PROTOTYPE,
+            _ => self,
+        }
     }
 }
 
@@ -84,6 +120,20 @@ pub mod flags {
     pub const INFO_LINK: u64 = 0x40;
     pub const CUDA_NOTE: u64 = 0x100_0000;
     pub const TOOL_NOTE: u64 = 0x200_0000;
+    /// The section is part of the Mercury image.
+    pub const MERCURY: u64 = 0x1000_0000;
+
+    const BARRIERS_SHIFT: u32 = 20;
+
+    /// The barrier count that ELF ABI 7 keeps in a code section's flags.
+    pub fn barriers(flags: u64) -> u8 {
+        (flags >> BARRIERS_SHIFT & 0x7f) as u8
+    }
+
+    /// The flags that stand for such a count.
+    pub fn of_barriers(count: u8) -> u64 {
+        u64::from(count & 0x7f) << BARRIERS_SHIFT
+    }
 }
 
 /// Section names. Those that end in a dot are followed by a function's name.
@@ -95,6 +145,7 @@ pub mod names {
     pub const SYMBOL_SECTIONS: &str = ".symtab_shndx";
     pub const TOOL_NOTE: &str = ".note.nv.tkinfo";
     pub const CUDA_NOTE: &str = ".note.nv.cuinfo";
+    pub const LEGACY_CUDA_NOTE: &str = ".note.nv.cuver";
     pub const INFO: &str = ".nv.info";
     pub const FUNCTION_INFO: &str = ".nv.info.";
     pub const COMPAT: &str = ".nv.compat";
@@ -103,6 +154,7 @@ pub mod names {
     pub const RELOCATION_ACTIONS: &str = ".nv.rel.action";
     pub const REL: &str = ".rel";
     pub const RELA: &str = ".rela";
+    pub const RESOLVED_RELA: &str = ".nv.resolvedrela";
     pub const CODE: &str = ".text.";
     pub const PARAMETERS: &str = ".nv.constant0.";
     pub const POOL: &str = ".nv.constant2.";
@@ -113,8 +165,19 @@ pub mod names {
     pub const OTHER_SHARED: &str = ".nv_debug.shared";
     pub const DEBUG_FRAME: &str = ".debug_frame";
     pub const DEBUG_LINE: &str = ".debug_line";
-
+    pub const DEBUG_STRINGS: &str = ".debug_str";
     pub const SASS_LINE: &str = ".nv_debug_line_sass";
+    pub const REGISTER_PLACES: &str = ".nv_debug_info_reg_sass";
+    pub const RESERVED_SHARED: &str = ".nv.shared.reserved.0";
+
+    /// What the names of the Mercury image's sections start with, and those of its code.
+    pub const MERCURY: &str = ".nv.merc";
+    pub const CAPSULE: &str = ".nv.capmerc";
+    pub const MERCURY_RELA: &str = ".nv.merc.rela";
+    pub const MERCURY_IMAGE_SLOTS: &str = ".nv.constant.entry_image_header_indices.";
+    pub const MERCURY_POOL: &str = ".nv.constant.optimizer.";
+    pub const MERCURY_USER_CONSTANTS: &str = ".nv.constant.user";
+
     /// How the names start that the driver and ELF readers interpret.
     pub const RESERVED: [&str; 8] =
         [".nv.", ".note.nv.", ".text", REL, SYMBOLS, STRINGS, SECTION_NAMES, OTHER_SHARED];
@@ -135,6 +198,20 @@ pub struct SectionHeader {
     pub info: u32,
     pub align: u64,
     pub entry_size: u64,
+}
+
+impl SectionHeader {
+    /// The image that the section is part of.
+    pub fn image(&self) -> Image {
+        if self.flags & flags::MERCURY == 0 { Image::Sass } else { Image::Mercury }
+    }
+
+    /// Whether the section takes no room in the file.
+    pub fn is_zero_filled(&self) -> bool {
+        use SectionType as Type;
+        matches!(self.kind, Type::NULL | Type::NOBITS | Type::GLOBAL | Type::LOCAL | Type::SHARED)
+            || self.kind == Type::RESERVED_SHARED && self.image() == Image::Sass
+    }
 }
 
 /// The `sh_info` of a code section.
@@ -193,6 +270,8 @@ named_numbers! {
         SHARED = 0x40,
         LOCAL = 0x60,
         CONSTANT = 0x80,
+        /// The start of shared memory, which belongs to the system.
+        RESERVED_SHARED = 0xa0,
     }
 }
 

@@ -5,11 +5,12 @@ use object::read::elf::FileHeader as _;
 use object::{LittleEndian as LE, Pod, pod};
 
 use super::{
-    ABI_VERSION, Binding, FileType, Home, Relocation, SectionHeader, SectionType, Symbol, SymbolFlags,
-    SymbolType,
+    ABI_VERSION, Binding, FileType, Home, LEGACY_ABI_VERSION, Relocation, SectionHeader, SectionType, Symbol,
+    SymbolFlags, SymbolType, file_flags,
 };
+use crate::note::CudaNote;
 use crate::reloc::RelocationType;
-use crate::{Error, Result, bytes_at, c_string, malformed};
+use crate::{Error, Release, Result, bytes_at, c_string, malformed};
 
 /// An ELF file whose section table has been found.
 pub struct File<'a> {
@@ -72,6 +73,19 @@ impl<'a> File<'a> {
         self.header.e_flags(LE).0 >> shift & 0xff
     }
 
+    /// Whether a cubin holds a Mercury image.
+    pub fn has_capsule(&self) -> bool {
+        self.abi_version() >= ABI_VERSION && self.header.e_flags(LE).0 & file_flags::CAPSULE != 0
+    }
+
+    /// What a cubin of ELF ABI 7 says in its header, and later ones in a note.
+    pub fn legacy_note(&self) -> Option<CudaNote> {
+        (self.abi_version() == LEGACY_ABI_VERSION).then(|| CudaNote {
+            virtual_arch: (self.header.e_flags(LE).0 >> 16 & 0xff) as u16,
+            release: Release(self.header.e_version(LE)),
+        })
+    }
+
     /// All section headers, the null one included.
     pub fn sections(&self) -> impl ExactSizeIterator<Item = SectionHeader> + use<'a> {
         self.sections.iter().map(section_header)
@@ -105,7 +119,7 @@ impl<'a> File<'a> {
 
     /// A section's bytes; none if it is zero-filled.
     pub fn contents(&self, section: &SectionHeader) -> Result<&'a [u8]> {
-        if section.kind.is_zero_filled() {
+        if section.is_zero_filled() {
             return Ok(&[]);
         }
         let rest = self.data.get(section.offset as usize..);

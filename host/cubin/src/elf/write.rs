@@ -4,8 +4,9 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::write::elf::{self as raw, Encoder};
 
-use super::{ABI_VERSION, FileType, Home, Relocation, SectionHeader, Symbol};
-use crate::Arch;
+use super::{ABI_VERSION, FileType, Home, LEGACY_ABI_VERSION, Relocation, SectionHeader, Symbol, file_flags};
+use crate::Format;
+use crate::arch::Variant;
 
 #[allow(missing_docs)]
 pub mod size {
@@ -24,7 +25,7 @@ pub const EXTENDED_SECTION_COUNT: u32 = elf::SHN_LORESERVE as u32;
 pub const TABLE_ALIGN: u64 = 8;
 
 const OS_ABI: elf::OsAbi = elf::OsAbi(0x41);
-const MACHINE_CODE_ONLY: u32 = 0x04;
+const LEGACY_OS_ABI: elf::OsAbi = elf::OsAbi(0x33);
 
 fn encoder() -> Encoder<LE> {
     Encoder::new(LE, true, elf::EM_CUDA)
@@ -33,8 +34,9 @@ fn encoder() -> Encoder<LE> {
 /// What the file header says.
 #[allow(missing_docs)]
 pub struct FileHeader {
-    pub file_type: FileType,
-    pub arch: Arch,
+    pub format: Format,
+    /// The lowest PTX target of the inputs.
+    pub virtual_arch: u16,
     /// The index of `.note.nv.cuinfo`. The header has one byte for it, and all ones stands for any higher.
     pub cuda_note: u32,
     /// The index of `.shstrtab`.
@@ -56,19 +58,38 @@ impl FileHeader {
         }
     }
 
+    fn flags(&self) -> u32 {
+        let Format { arch, has_capsule, .. } = self.format;
+        let only_if = |condition: bool, bits: u32| if condition { bits } else { 0 };
+        let is_specific = arch.variant == Variant::Specific;
+        if self.format.is_legacy() {
+            let features =
+                file_flags::LEGACY_DEFAULTS | only_if(is_specific, file_flags::LEGACY_ARCH_SPECIFIC);
+            return u32::from(self.virtual_arch) << 16 | features | arch.number;
+        }
+        let kind = if has_capsule { file_flags::CAPSULE } else { file_flags::MACHINE_CODE_ONLY };
+        let variant =
+            only_if(is_specific && !self.format.conventions().has_cuda_note, file_flags::ARCH_SPECIFIC);
+        self.cuda_note.min(u8::MAX.into()) << 24 | arch.number << 8 | kind | variant
+    }
+
     /// Appends the file header.
     pub fn write(&self, out: &mut Vec<u8>) {
+        let (is_legacy, start) = (self.format.is_legacy(), out.len());
+        let file_type = if self.format.is_relocatable { FileType::RELOCATABLE } else { FileType::EXECUTABLE };
         let header = raw::FileHeader {
-            os_abi: OS_ABI,
-            abi_version: ABI_VERSION,
-            e_type: elf::FileType(self.file_type.0),
+            os_abi: if is_legacy { LEGACY_OS_ABI } else { OS_ABI },
+            abi_version: if is_legacy { LEGACY_ABI_VERSION } else { ABI_VERSION },
+            e_type: elf::FileType(file_type.0),
             e_machine: elf::EM_CUDA,
             e_entry: 0,
-            e_flags: elf::FileFlags(
-                self.cuda_note.min(u8::MAX.into()) << 24 | self.arch.number << 8 | MACHINE_CODE_ONLY,
-            ),
+            e_flags: elf::FileFlags(self.flags()),
         };
         encoder().file_header(out, &header, &self.layout()).expect("a cubin with segments also has sections");
+        if is_legacy {
+            let version = start + std::mem::offset_of!(elf::FileHeader64<LE>, e_version);
+            out[version..version + 4].copy_from_slice(&self.format.release.0.to_le_bytes());
+        }
     }
 
     /// Appends section header 0, which holds the counts that are too large for the file header.
@@ -124,22 +145,22 @@ pub fn relocation(out: &mut Vec<u8>, relocation: &Relocation) {
     encoder().relocation(out, relocation.addend.is_some(), &entry);
 }
 
-/// What a program header describes.
+/// How a segment may be used.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum SegmentKind {
-    /// The table of program headers.
-    Table,
-    /// Loaded, readable and executable.
-    Code,
-    /// Loaded, readable and writable.
-    Data,
+#[allow(missing_docs)]
+pub enum Access {
+    Read,
+    Execute,
+    Write,
 }
 
 /// A program header. All addresses in a cubin are zero.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Segment {
-    pub kind: SegmentKind,
+    /// Whether this is the entry that says where the program headers are, and loads nothing.
+    pub is_table: bool,
+    pub access: Access,
     pub offset: u64,
     pub file_size: u64,
     pub memory_size: u64,
@@ -148,10 +169,11 @@ pub struct Segment {
 impl Segment {
     /// Appends the program header.
     pub fn write(&self, out: &mut Vec<u8>) {
-        let (p_type, p_flags) = match self.kind {
-            SegmentKind::Table => (elf::PT_PHDR, elf::PF_R | elf::PF_X),
-            SegmentKind::Code => (elf::PT_LOAD, elf::PF_R | elf::PF_X),
-            SegmentKind::Data => (elf::PT_LOAD, elf::PF_R | elf::PF_W),
+        let p_type = if self.is_table { elf::PT_PHDR } else { elf::PT_LOAD };
+        let p_flags = match self.access {
+            Access::Read => elf::PF_R,
+            Access::Execute => elf::PF_R | elf::PF_X,
+            Access::Write => elf::PF_R | elf::PF_W,
         };
         let header = raw::ProgramHeader {
             p_type,

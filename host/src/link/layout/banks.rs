@@ -14,6 +14,8 @@ use crate::model::{FunctionId, Role, SectionId, SymbolKind};
 
 /// The size of an image's handle.
 const SLOT_SIZE: u64 = 4;
+/// Where there is a capsule, the first slot must be where a driver that regenerates the code puts it.
+const FINALIZER_SLOT_ALIGN: u64 = 16;
 
 /// A function's pool, followed by the unused pools of the copies that lost to it.
 fn pools(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SectionId> {
@@ -82,7 +84,7 @@ pub fn place_pools<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     }
 }
 
-/// Every kernel that reaches any texture or surfacegets a slot for each one in the program, after
+/// Every kernel that reaches any texture or surface gets a slot for each one in the program, after
 /// the longest parameter list of any kernel.
 pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let (program, live) = (&link.program, &link.live);
@@ -120,9 +122,10 @@ pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
         .filter_map(|&kernel| layout.size(Role::Parameters(kernel)))
         .max()
         .unwrap_or(0)
-        .next_multiple_of(SLOT_SIZE);
+        .next_multiple_of(if link.format.has_capsule { FINALIZER_SLOT_ALIGN } else { SLOT_SIZE });
+    layout.slots_start = start;
     layout.images = dealt_sort(&images, Tie::Even, &|_, _| Ordering::Equal);
-    layout.allocated.extend(layout.images.iter().copied().zip((start..).step_by(SLOT_SIZE as usize)));
+    layout.allocated.extend(layout.images.iter().copied().zip((0..).step_by(SLOT_SIZE as usize)));
     for bank in banks() {
         let bank = layout.section(bank);
         bank.size = start;

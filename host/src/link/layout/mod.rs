@@ -5,6 +5,7 @@ mod banks;
 mod order;
 pub mod shared;
 
+use cubin::Image;
 use cubin::arch::{Arch, BANK_SIZE};
 use cubin::elf::Home;
 use foldhash::HashMap;
@@ -13,7 +14,7 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use super::Link;
 use super::resolve::Standing;
 use crate::diagnostics::{Outcome, catalogue};
-use crate::model::{FunctionId, Program, Role, SectionId, SymbolId, SymbolKind};
+use crate::model::{FunctionId, ModuleId, Program, Role, SectionId, SymbolId, SymbolKind};
 
 define_index_type! { pub struct OutputId = u32; }
 
@@ -25,12 +26,18 @@ pub struct Layout<'a> {
     /// The offset of each input section that is in the output. A callee's pool is copied into several
     /// kernels' banks, at the same offset in each.
     pub section_offsets: IndexVec<SectionId, Option<u64>>,
+    /// The offsets of the twins of debug sections. Other twins lie where their sections do.
+    twin_offsets: HashMap<SectionId, u64>,
     /// The offsets of the shared and common variables, and of the images' slots.
     allocated: HashMap<SymbolId, u64>,
     /// Where `extern __shared__` memory starts, for each function that uses it.
     pub dynamic_shared: HashMap<FunctionId, u64>,
     /// The images that have slots, in slot order.
     pub images: Vec<SymbolId>,
+    /// Where the slots start in a parameter bank. The Mercury image has them in a section of their own.
+    pub slots_start: u64,
+    /// Where the variables in reserved shared memory start. The Mercury image leaves this to the driver.
+    pub reserved_start: u64,
     /// For a debugger: the section under which each shared variable is listed.
     pub shared_homes: HashMap<SymbolId, Role<'a>>,
 }
@@ -40,6 +47,8 @@ pub struct OutputSection<'a> {
     pub role: Role<'a>,
     pub align: u64,
     pub size: u64,
+    /// Its size in the Mercury image, if it is there.
+    pub twin_size: Option<u64>,
     /// Its input sections, by rising offset. Gaps are zero.
     pub parts: Vec<SectionId>,
     /// Whether it ends with a slot for each of [`Layout::images`].
@@ -65,13 +74,31 @@ impl<'a> Layout<'a> {
         Some(self.sections[self.find(role)?].size)
     }
 
+    /// Whether a kernel's parameter bank ends with slots for textures and surfaces.
+    pub fn has_slots(&self, kernel: FunctionId) -> bool {
+        self.find(Role::Parameters(kernel)).is_some_and(|bank| self.sections[bank].has_slots)
+    }
+
+    /// Where an input section starts in its output section, if it is in the output.
+    pub fn start(&self, id: SectionId, image: Image) -> Option<u64> {
+        let of_twin = if image == Image::Mercury { self.twin_offsets.get(&id) } else { None };
+        of_twin.copied().or(self.section_offsets[id])
+    }
+
     /// A resolved symbol's offset in its output section, or its slot's offset if it is an image.
     /// `None` if it has no place in the output.
-    pub fn offset(&self, program: &Program<'_>, id: SymbolId) -> Option<u64> {
+    pub fn offset(&self, program: &Program<'_>, id: SymbolId, image: Image) -> Option<u64> {
         let symbol = &program.symbols[id];
-        match symbol.home {
-            Home::Section(section) if !program.sections[section].role.is_shared() => {
-                Some(self.section_offsets[section]? + symbol.value)
+        match (symbol.home, image) {
+            (Home::Section(section), _) if !program.sections[section].role.is_shared() => {
+                let value = if image == Image::Sass { symbol.value } else { program.extent(id, image).0 };
+                Some(self.start(section, image)?.wrapping_add(value))
+            }
+            (_, Image::Sass) if matches!(symbol.kind, SymbolKind::Image(_)) => {
+                Some(self.slots_start + self.allocated.get(&id)?)
+            }
+            (_, Image::Sass) if program.role_of(id) == Some(Role::ReservedShared) => {
+                Some(self.reserved_start + self.allocated.get(&id)?)
             }
             _ => self.allocated.get(&id).copied(),
         }
@@ -87,7 +114,14 @@ impl<'a> Layout<'a> {
     /// The section with this role, which is made if it is not there yet.
     fn section(&mut self, role: Role<'a>) -> &mut OutputSection<'a> {
         let new = || {
-            self.sections.push(OutputSection { role, align: 1, size: 0, parts: Vec::new(), has_slots: false })
+            self.sections.push(OutputSection {
+                role,
+                align: 1,
+                size: 0,
+                twin_size: None,
+                parts: Vec::new(),
+                has_slots: false,
+            })
         };
         let id = *self.by_role.entry(role).or_insert_with(new);
         &mut self.sections[id]
@@ -108,17 +142,26 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         Layout { section_offsets: index_vec![None; program.sections.len()], ..Layout::default() };
     layout.by_role.reserve(link.live.functions.len() + 2 * link.live.kernels.len());
     place_data(link, &mut layout);
-    place_commons(link, &mut layout);
-    for &function in &link.live.functions {
-        layout.append(program, Role::Code(function), program.functions[function].code);
-        if program.is_kernel(function) {
-            banks::place_own(link, &mut layout, function);
+    if link.format.is_relocatable {
+        place_unmerged(link, &mut layout);
+    } else {
+        place_commons(link, &mut layout);
+        for &function in &link.live.functions {
+            layout.append(program, Role::Code(function), program.functions[function].code);
+            if program.is_kernel(function) {
+                banks::place_own(link, &mut layout, function);
+            }
         }
+        banks::place_pools(link, &mut layout);
+        banks::place_image_slots(link, &mut layout);
+        shared::place(link, &mut layout);
+        shared::place_reserved(link, &mut layout);
     }
-    banks::place_pools(link, &mut layout);
-    banks::place_image_slots(link, &mut layout);
-    shared::place(link, &mut layout);
+    if link.format.has_capsule {
+        place_twins(link, &mut layout);
+    }
     check_limits(link, &layout);
+    warn_of_fixed_offsets(link, &layout);
     link.layout = layout;
     Ok(())
 }
@@ -158,6 +201,29 @@ fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     }
 }
 
+/// In a partial link each function keeps its own sections, and shared variables get no offsets.
+fn place_unmerged<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+    let program = &link.program;
+    for &winner in &link.live.functions {
+        let function = &program.functions[winner];
+        // All copies of a kernel describe one parameter bank.
+        link.resolution
+            .copies(winner)
+            .filter_map(|copy| program.functions[copy].parameters)
+            .for_each(|id| layout.section_offsets[id] = Some(0));
+        for id in
+            [Some(function.code), function.parameters, function.pool, function.shared].into_iter().flatten()
+        {
+            layout.append(program, program.sections[id].role, id);
+        }
+    }
+    for (id, section) in program.sections.iter_enumerated() {
+        if matches!(section.role, Role::OtherShared | Role::ReservedShared) {
+            layout.append(program, section.role, id);
+        }
+    }
+}
+
 /// Common variables follow the other zero-filled data, in reverse order of definition.
 fn place_commons(link: &Link<'_>, layout: &mut Layout<'_>) {
     for &id in link.resolution.definitions.iter().rev() {
@@ -165,6 +231,65 @@ fn place_commons(link: &Link<'_>, layout: &mut Layout<'_>) {
         if symbol.home == Home::Common {
             let offset = layout.section(Role::Global).reserve(symbol.size, symbol.value);
             layout.allocated.insert(id, offset);
+        }
+    }
+}
+
+/// Sizes the sections of the Mercury image.
+fn place_twins(link: &Link<'_>, layout: &mut Layout<'_>) {
+    for section in &mut layout.sections {
+        section.twin_size = match section.role {
+            Role::Code(_) | Role::Debug(_) => {
+                let mut end = None;
+                for &part in &section.parts {
+                    let input = &link.program.sections[part];
+                    let Some(twin) = &input.twin else { continue };
+                    let start = end.unwrap_or(0_u64).next_multiple_of(input.align);
+                    layout.twin_offsets.extend(section.role.owner().is_none().then_some((part, start)));
+                    end = Some(start + twin.contents.len() as u64);
+                }
+                end
+            }
+            Role::Parameters(_) => section.has_slots.then(|| section.size - layout.slots_start),
+            Role::ReservedShared => Some(section.size - layout.reserved_start),
+            Role::Pool(_) | Role::UserConstants | Role::GlobalInit => Some(section.size),
+            Role::KernelShared(_) | Role::OtherShared | Role::Global => None,
+        };
+    }
+}
+
+/// nvlink's partial links write offsets into the code and drop the relocations.
+fn warn_of_fixed_offsets(link: &Link<'_>, layout: &Layout<'_>) {
+    let program = &link.program;
+    let is_suspect: IndexVec<ModuleId, _> = program
+        .modules
+        .iter()
+        .map(|module| module.linker().is_some_and(|note| note.tool == b"nvlink"))
+        .collect();
+    let mut warned = None;
+    for (id, section) in program
+        .sections
+        .iter_enumerated()
+        .filter(|(_, section)| is_suspect[section.module] && section.size != 0)
+    {
+        let what = match section.role {
+            Role::UserConstants | Role::Pool(_)
+                if layout.section_offsets[id].is_some_and(|offset| offset != 0) =>
+            {
+                "constant"
+            }
+            Role::KernelShared(_) | Role::OtherShared => "shared",
+            _ => continue,
+        };
+        if warned.replace(section.module) != Some(section.module) {
+            let file = &program.modules[section.module].name;
+            let warning = catalogue::FIXED_OFFSETS
+                .with(format!("The code in '{file}' may use the wrong offsets in {what} memory"));
+            link.diagnostics.emit(
+                warning
+                    .note("nvlink -r made it, and fixed offsets that the final link decides")
+                    .note("link its inputs directly, or make it with warpld -r"),
+            );
         }
     }
 }
@@ -181,7 +306,7 @@ fn check_limits(link: &Link<'_>, layout: &Layout<'_>) {
                 "Entry function '{}' uses too much data for compiler-generated constants ({size:#x} bytes, {BANK_SIZE:#x} max)",
                 name(kernel)
             )),
-            Role::KernelShared(kernel) if size > arch.shared_limit() + arch.reserved_shared() => {
+            Role::KernelShared(kernel) if !link.format.is_relocatable && size > arch.shared_limit() + arch.reserved_shared() => {
                 catalogue::TOO_MUCH_SHARED.with(format!(
                     "Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
                     name(kernel),

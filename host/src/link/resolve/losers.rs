@@ -1,5 +1,6 @@
 //! What the winning copy of a function takes over from the others.
 
+use cubin::Image;
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
@@ -27,8 +28,11 @@ pub fn inherit_taken_addresses(program: &mut Program<'_>, resolution: &Resolutio
             Role::Code(user) if !resolution.standing(program.functions[user].symbol).lost_at_once() => {
                 taken.extend(&program.functions[user].address_uses);
             }
-            Role::GlobalInit | Role::UserConstants => taken
-                .extend(resolution.surviving_relocations(program, id).map(|relocation| relocation.symbol)),
+            Role::GlobalInit | Role::UserConstants => taken.extend(
+                resolution
+                    .surviving_relocations(program, id, Image::Sass)
+                    .map(|relocation| relocation.symbol),
+            ),
             _ => {}
         }
     }

@@ -4,6 +4,7 @@
 mod losers;
 mod resolver;
 
+use cubin::Image;
 use cubin::elf::{Home, Relocation};
 use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
@@ -60,6 +61,7 @@ impl Resolution {
         &self,
         program: &'p Program<'_>,
         id: SectionId,
+        image: Image,
     ) -> impl Iterator<Item = &'p Relocation<SymbolId>> + use<'p> {
         let section = &program.sections[id];
         let mut unused = Vec::new();
@@ -73,7 +75,7 @@ impl Resolution {
             unused.extend(here.map(|symbol| symbol.value..symbol.value + symbol.size));
             unused.sort_by_key(|range| range.start);
         }
-        section.relocations.iter().filter(move |relocation| {
+        section.relocations_in(image).iter().filter(move |relocation| {
             let started = &unused[..unused.partition_point(|range| range.start <= relocation.offset)];
             started.last().is_none_or(|range| relocation.offset >= range.end)
         })

@@ -9,8 +9,8 @@ use warpld_plugin::abi;
 use super::Applied;
 use crate::diagnostics::text;
 use crate::input::{Bytes, MAX_ALIGN, MAX_SIZE};
-use crate::link::{Link, TOOLKIT_VERSION};
-use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, SymbolKind};
+use crate::link::Link;
+use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, SymbolKind, Twin};
 
 fn check_name(name: &[u8]) -> Applied {
     if name.is_empty() || name.contains(&0) {
@@ -37,13 +37,18 @@ fn add_module<'a>(
         size,
         contents,
         relocations: Vec::new(),
+        twin: matches!(role, Role::GlobalInit | Role::UserConstants)
+            .then(|| Box::new(Twin { contents, relocations: Vec::new() })),
     });
     module.symbols.extend(symbol);
     module.modules.push(Module {
         name: "<added by a pass>".into(),
         image: Bytes::default(),
         symbols: SymbolId::new(0)..module.symbols.next_idx(),
-        note: CudaNote { virtual_arch: link.options.arch.number as u16, toolkit: TOOLKIT_VERSION },
+        note: CudaNote { virtual_arch: link.options.arch.number as u16, release: link.format.release },
+        arch_number: link.options.arch.number,
+        mercury: None,
+        prototypes: Vec::new(),
         tool_notes: &[],
         attributes: Records::default(),
         compat: Records::default(),

@@ -32,15 +32,19 @@ pub fn set_attribute(
         value.ok_or_else(|| format!("the value of attribute {attribute} does not fit format {format}"))?;
 
     let function = &mut link.program.functions[function];
-    let mut bytes = Vec::new();
-    let others = function.records().filter(|record| record.attribute != attribute);
-    others.chain([Record { attribute, value }]).for_each(|record| record.write(&mut bytes));
-    function.attributes =
-        Some(Records::parse(link.storage.keep(bytes).data).map_err(|error| error.to_string())?);
+    for records in [&mut function.attributes, &mut function.mercury_attributes] {
+        let mut bytes = Vec::new();
+        let others = records.unwrap_or_default().filter(|record| record.attribute != attribute);
+        others.chain([Record { attribute, value }]).for_each(|record| record.write(&mut bytes));
+        *records = Some(Records::parse(link.storage.keep(bytes).data).map_err(|error| error.to_string())?);
+    }
     Ok(())
 }
 
 pub fn replace_words(link: &mut Link<'_>, mut words: Vec<(FunctionId, u32, Word)>) -> Applied {
+    if !words.is_empty() && !link.options.arch.has_wide_instructions() {
+        return Err(format!("code for {} is not made of 128-bit words", link.options.arch));
+    }
     words.sort_by_key(|&(function, ..)| function);
     for words in words.chunk_by(|left, right| left.0 == right.0) {
         let function = &link.program.functions[words[0].0];
@@ -63,7 +67,11 @@ pub fn replace_words(link: &mut Link<'_>, mut words: Vec<(FunctionId, u32, Word)
             }
             *old = new.to_le_bytes();
         }
-        section.contents = link.storage.keep(code).data;
+        if code != section.contents {
+            section.contents = link.storage.keep(code).data;
+            // The driver would regenerate the old code from the capsule.
+            link.drop_capsule(&format!("a pass's edit to the code of '{name}'"));
+        }
     }
     Ok(())
 }

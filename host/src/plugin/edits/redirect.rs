@@ -68,10 +68,8 @@ pub fn apply(link: &mut Link<'_>, redirects: Vec<Redirect>) -> Applied {
             None => {}
         };
     for section in program.sections.iter_mut().filter(|section| !matches!(section.role, Role::Debug(_))) {
-        section
-            .relocations
-            .iter_mut()
-            .for_each(|relocation| send(&mut relocation.symbol, section.role.owner()));
+        let user = section.role.owner();
+        section.all_relocations().for_each(|relocation| send(&mut relocation.symbol, user));
     }
     for (id, function) in program.functions.iter_mut_enumerated() {
         function.calls.iter_mut().chain(&mut function.address_uses).for_each(|symbol| send(symbol, Some(id)));

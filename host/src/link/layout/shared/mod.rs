@@ -10,6 +10,7 @@ mod uses;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use cubin::elf::Space;
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
@@ -19,12 +20,14 @@ use uses::{Uses, find_uses};
 
 use super::Layout;
 use super::order::{Tie, dealt_sort};
+use crate::input::MAX_SIZE;
 use crate::link::Link;
 use crate::link::graph::KernelSet;
 use crate::model::{Provider, Role, SymbolId, SymbolKind};
 
 /// `extern __shared__` memory gets this alignment, whatever its declaration says.
 const DYNAMIC_ALIGN: u64 = 16;
+const RESERVED_START: &[u8] = b".nv.reservedSmem.offset0";
 
 #[derive(Clone, Copy)]
 pub struct Variable {
@@ -154,8 +157,7 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
         (0..).zip(&mut blocks).zip(kernels).filter(|((_, block), _)| !block.private.is_empty())
     {
         let only = Arc::new(RoaringBitmap::from([place]));
-        let key = |variable: &Variable| (Reverse(variable.align), variable.size);
-        for variable in dealt_sort(&block.private, Tie::Even, &|left, right| key(left).cmp(&key(right))) {
+        for variable in packing_order(&block.private) {
             let offset = block.end.next_multiple_of(variable.align);
             (block.end, block.align) = (offset + variable.size, block.align.max(variable.align));
             layout.allocated.insert(variable.symbol, offset);
@@ -194,9 +196,39 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
         let homeless = contested.iter().map(|(variable, _)| variable).chain(dynamic);
         layout.shared_homes.extend(homeless.map(|variable| (variable.symbol, Role::OtherShared)));
     } else if is_kept(0, 0, align) {
-        layout.section(Role::OtherShared).align = align;
+        let section = layout.section(Role::OtherShared);
+        (section.size, section.align) = (if link.format.has_capsule { reserved } else { 0 }, align);
     }
     placed
+}
+
+fn packing_order(variables: &[Variable]) -> Vec<Variable> {
+    let key = |variable: &Variable| (Reverse(variable.align), variable.size);
+    dealt_sort(variables, Tie::Even, &|left, right| key(left).cmp(&key(right)))
+}
+
+/// The compiler's own variables lie in the reserved bytes, from an offset that the inputs name.
+pub fn place_reserved<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+    let program = &link.program;
+    let reserved = link
+        .resolution
+        .definitions
+        .iter()
+        .filter(|&&id| program.symbols[id].flags.space() == Space::RESERVED_SHARED);
+    let variables: Vec<_> = reserved
+        .map(|&id| Variable { symbol: id, size: program.symbols[id].size, align: program.symbols[id].value })
+        .collect();
+    if variables.is_empty() {
+        return;
+    }
+    for variable in packing_order(&variables) {
+        let offset = layout.section(Role::ReservedShared).reserve(variable.size, variable.align);
+        layout.allocated.insert(variable.symbol, offset);
+    }
+    let mut symbols = link.resolution.symbols.iter().map(|&id| &program.symbols[id]);
+    layout.reserved_start =
+        symbols.find(|symbol| symbol.name == RESERVED_START).map_or(0, |symbol| symbol.value.min(MAX_SIZE));
+    layout.section(Role::ReservedShared).size += layout.reserved_start;
 }
 
 fn is_dynamic(link: &Link<'_>, id: SymbolId) -> bool {

@@ -1,0 +1,59 @@
+//! Settles the form of the output, from the toolkit and from what the inputs turned out to be.
+
+use cubin::{Release, compat};
+
+use crate::diagnostics::{Diagnostic, catalogue};
+use crate::link::Link;
+use crate::model::{Module, Program};
+
+/// `toolkit` is the release of the toolkit in use, if there is one.
+pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
+    let modules = &link.program.modules;
+    let newest = modules.iter().rev().max_by_key(|module| module.note.release);
+    link.format.release = newest.map(|module| module.note.release).max(toolkit).unwrap_or(Release::REFERENCE);
+    if let Some(module) = newest.filter(|module| module.note.release > Release::NEWEST_KNOWN) {
+        let text = format!(
+            "Input file '{}' is from CUDA {}, and the newest release that warpld knows is {}",
+            module.name,
+            module.note.release,
+            Release::NEWEST_KNOWN
+        );
+        link.diagnostics.emit(
+            catalogue::UNCHECKED_RELEASE
+                .with(text)
+                .note("it is linked, since it holds nothing that warpld does not know"),
+        );
+    }
+    // What a pass adds has no image of its own, and serves both.
+    let lacks_capsule = |module: &&Module<'_>| module.mercury.is_none() && !module.image.data.is_empty();
+    if let Some(module) = modules.iter().find(lacks_capsule) {
+        link.drop_capsule(&format!("limitations in input file {}", module.name));
+    }
+}
+
+/// Unknown attributes are carried through as opaque, but those of an unknown release might have to be
+/// passed up the call graph. `program` is one module.
+pub fn check_newer(program: &Program<'_>) -> Result<(), Diagnostic> {
+    let module = &program.modules[0];
+    if module.note.release <= Release::NEWEST_KNOWN {
+        return Ok(());
+    }
+    let of_functions = program
+        .functions
+        .iter()
+        .flat_map(|function| [function.attributes, function.mercury_attributes])
+        .flatten();
+    let mut attributes = of_functions.chain([module.attributes]).flatten().map(|record| record.attribute);
+    let unknown = attributes
+        .find(|&attribute| attribute > Release::LAST_ATTRIBUTE)
+        .map(|attribute| format!("attribute {attribute}"))
+        .or_else(|| {
+            compat::unknown_feature(module.compat).map(|feature| format!("compatibility feature {feature}"))
+        });
+    unknown.map_or(Ok(()), |unknown| {
+        let (Release(found), Release(known)) = (module.note.release, Release::NEWEST_KNOWN);
+        let problem = catalogue::NEWER_INPUT
+            .with(format!("Input file '{}' newer than toolkit ({found} vs {known})", module.name));
+        Err(problem.note(format!("it has the {unknown}, which this version of warpld does not know")))
+    })
+}

@@ -1,0 +1,209 @@
+//! Turns one relocatable cubin into the model.
+//!
+//! Every index, size and alignment is checked here, so later phases can trust the model.
+
+mod mercury;
+mod symbols;
+mod tables;
+
+use bumpalo_herd::Member;
+use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
+use cubin::{Image, Result, malformed};
+
+use super::Bytes;
+use crate::model::{
+    Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId, SymbolId,
+};
+
+/// Far above any real alignment, and low enough that padding cannot exhaust memory.
+pub const MAX_ALIGN: u64 = 1 << 24;
+/// More than any GPU has, and low enough that sums of sizes cannot overflow.
+pub const MAX_SIZE: u64 = 1 << 40;
+
+/// A program of this one module. Its Mercury image is read only if `wants_capsule`.
+pub fn read<'a>(
+    file: &elf::File<'a>,
+    image: Bytes<'a>,
+    name: &str,
+    wants_capsule: bool,
+    names: &Names<'a>,
+    arena: &Member<'a>,
+) -> Result<Program<'a>> {
+    let Some(table) = file.sections().position(|section| section.kind == SectionType::SYMTAB) else {
+        malformed!("it has no symbol table");
+    };
+    let mut reader = Reader {
+        file,
+        table: file.symbols(table as u32)?,
+        names,
+        arena,
+        program: Program::default(),
+        prototypes: Vec::new(),
+        section_ids: vec![None; file.sections().len()],
+    };
+    reader.functions()?;
+    reader.data_sections()?;
+    reader.symbols()?;
+    reader.check_section_names()?;
+    let mut module = reader.tables(image, name)?;
+    if wants_capsule && file.has_capsule() {
+        module.mercury = Some(reader.mercury()?);
+    }
+    reader.program.modules.push(module);
+    Ok(reader.program)
+}
+
+struct Reader<'r, 'a> {
+    file: &'r elf::File<'a>,
+    table: elf::Symbols<'a>,
+    names: &'r Names<'a>,
+    arena: &'r Member<'a>,
+    program: Program<'a>,
+    /// The model's section for each ELF section. Tables have none.
+    section_ids: Vec<Option<SectionId>>,
+    /// The prototypes met so far, with their offsets in the string table.
+    prototypes: Vec<(u32, NameId)>,
+}
+
+fn is_code(section: &SectionHeader) -> bool {
+    section.kind == SectionType::PROGBITS && section.flags & flags::EXECUTE != 0
+}
+
+fn alignment(align: u64) -> Result<u64> {
+    if align > MAX_ALIGN || !align.max(1).is_power_of_two() {
+        malformed!("it asks for the impossible alignment {align:#x}");
+    }
+    Ok(align.max(1))
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn add_section(&mut self, index: usize, header: &SectionHeader, role: Role<'a>) -> Result<SectionId> {
+        if header.size > MAX_SIZE {
+            malformed!("{} has the impossible size {:#x}", self.file.describe(header), header.size);
+        }
+        let id = self.program.sections.push(Section {
+            module: ModuleId::new(0),
+            role,
+            align: alignment(header.align)?,
+            size: header.size,
+            contents: self.file.contents(header)?,
+            relocations: Vec::new(),
+            twin: None,
+        });
+        self.section_ids[index] = Some(id);
+        Ok(id)
+    }
+
+    /// Functions are numbered in the order of their symbols, which is the order that nvlink writes them in.
+    fn functions(&mut self) -> Result<()> {
+        let mut code: Vec<_> =
+            self.file.sections().enumerate().filter(|(_, section)| is_code(section)).collect();
+        code.sort_by_key(|(_, section)| CodeInfo::unpack(section.info).symbol);
+        self.program.functions.reserve(code.len());
+        for (index, header) in code {
+            let info = CodeInfo::unpack(header.info);
+            let symbol = self.table.get(info.symbol)?;
+            if symbol.kind != SymbolType::FUNCTION || symbol.home != Home::Section(index as u32) {
+                malformed!("{} does not name its function", self.file.describe(&header));
+            }
+            let code = self.add_section(index, &header, Role::Code(self.program.functions.next_idx()))?;
+            self.program.functions.push(Function {
+                symbol: SymbolId::from_raw(info.symbol),
+                code,
+                parameters: None,
+                pool: None,
+                shared: None,
+                header_registers: info.registers,
+                registers: info.registers.into(),
+                frame_size: 0,
+                attributes: None,
+                mercury_attributes: None,
+                calls: Vec::new(),
+                indirect_calls: Vec::new(),
+                address_uses: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    fn section_id(&self, index: u32) -> Option<SectionId> {
+        *self.section_ids.get(index as usize)?
+    }
+
+    /// The function whose code section `header` links to.
+    fn owner(&self, header: &SectionHeader) -> Result<FunctionId> {
+        match self.section_id(header.info).map(|id| self.program.sections[id].role) {
+            Some(Role::Code(function)) => Ok(function),
+            _ => malformed!("{} belongs to no function", self.file.describe(header)),
+        }
+    }
+
+    fn data_sections(&mut self) -> Result<()> {
+        for (index, header) in self.file.sections().enumerate() {
+            let Some(role) = self.role(&header)? else { continue };
+            let id = self.add_section(index, &header, role)?;
+            let Some(owner) = role.owner() else { continue };
+            let is_kernel = self.table.get(self.program.functions[owner].symbol.raw())?.flags.is_kernel();
+            let function = &mut self.program.functions[owner];
+            let slot = match role {
+                Role::Pool(_) => &mut function.pool,
+                Role::Parameters(_) if is_kernel => &mut function.parameters,
+                Role::KernelShared(_) if is_kernel => &mut function.shared,
+                _ => malformed!("{} belongs to a function that is not a kernel", self.file.describe(&header)),
+            };
+            if slot.replace(id).is_some() {
+                malformed!("{} is there twice", self.file.describe(&header));
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for code, which is read already, and for tables.
+    fn role(&self, header: &SectionHeader) -> Result<Option<Role<'a>>> {
+        use SectionType as Type;
+        let is_owned = header.info != 0;
+        Ok(Some(match (header.kind, header.kind.bank()) {
+            _ if is_code(header) || header.image() == Image::Mercury => return Ok(None),
+            (Type::NULL | Type::SYMTAB | Type::SYMTAB_SHNDX | Type::STRTAB | Type::REL | Type::RELA, _) => {
+                return Ok(None);
+            }
+            (Type::NOTE | Type::INFO | Type::CALLGRAPH | Type::PROTOTYPE | Type::COMPAT, _) => {
+                return Ok(None);
+            }
+            (Type::RELOCATION_ACTIONS | Type::RESOLVED_RELA, _) => return Ok(None),
+            (Type::RESERVED_SHARED, _) if self.file.name_has_shape(header, names::RESERVED_SHARED, 0) => {
+                Role::ReservedShared
+            }
+            (Type::GLOBAL, _) => Role::Global,
+            (Type::GLOBAL_INIT, _) => Role::GlobalInit,
+            (Type::SHARED, _) if is_owned => Role::KernelShared(self.owner(header)?),
+            (Type::SHARED, _) => Role::OtherShared,
+            (_, Some(Bank::PARAMETERS)) => Role::Parameters(self.owner(header)?),
+            (_, Some(Bank::POOL)) => Role::Pool(self.owner(header)?),
+            (_, Some(Bank::USER)) if !is_owned => Role::UserConstants,
+            (Type::PROGBITS, _) if header.flags == 0 => {
+                Role::Debug(self.arena.alloc_slice_copy(self.file.name(header)?))
+            }
+            (kind, _) => {
+                malformed!("warpld does not know how to link {} of type {kind}", self.file.describe(header))
+            }
+        }))
+    }
+
+    /// The output names a function's sections after the function, so the input must do the same.
+    fn check_section_names(&self) -> Result<()> {
+        for (header, id) in self.file.sections().zip(&self.section_ids) {
+            let (prefix, owner) = match id.map(|id| self.program.sections[id].role) {
+                Some(Role::Code(owner)) => (names::CODE, owner),
+                Some(Role::Parameters(owner)) => (names::PARAMETERS, owner),
+                Some(Role::Pool(owner)) => (names::POOL, owner),
+                Some(Role::KernelShared(owner)) => (names::KERNEL_SHARED, owner),
+                _ => continue,
+            };
+            if !self.file.name_has_shape(&header, prefix, self.program.function_symbol(owner).name.len()) {
+                malformed!("{} is not named after its function", self.file.describe(&header));
+            }
+        }
+        Ok(())
+    }
+}

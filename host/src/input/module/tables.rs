@@ -1,0 +1,200 @@
+//! A module's notes, attributes, relocations and call graph.
+
+use cubin::callgraph::{self, Part};
+use cubin::elf::{Relocation, SectionHeader, SectionType, flags, names};
+use cubin::info::{Attribute, Record, Records, Value};
+use cubin::note::CudaNote;
+use cubin::{Image, Result, malformed};
+
+use super::Reader;
+use crate::input::Bytes;
+use crate::model::{Module, NameId, Role, Section, SymbolId};
+
+impl<'a> Reader<'_, 'a> {
+    fn copied(&self, header: &SectionHeader) -> Result<&'a [u8]> {
+        Ok(self.arena.alloc_slice_copy(self.file.contents(header)?))
+    }
+
+    pub(super) fn tables(&mut self, image: Bytes<'a>, name: &str) -> Result<Module<'a>> {
+        let (mut note, mut tool_notes, mut attributes, mut compat) =
+            (None, &[][..], Records::default(), Records::default());
+        for header in self.file.sections().filter(|header| header.image() == Image::Sass) {
+            match header.kind {
+                SectionType::REL | SectionType::RELA => self.relocations(&header)?,
+                SectionType::CALLGRAPH => self.call_graph(&header)?,
+                SectionType::PROTOTYPE => self.prototypes(&header)?,
+                SectionType::INFO if header.info == 0 => attributes = self.module_attributes(&header)?,
+                SectionType::INFO => {
+                    let owner = self.owner(&header)?;
+                    self.program.functions[owner].attributes = Some(self.attributes(&header)?);
+                }
+                SectionType::COMPAT => compat = Records::parse(self.copied(&header)?)?,
+                SectionType::NOTE if header.flags & flags::TOOL_NOTE != 0 => {
+                    tool_notes = self.copied(&header)?
+                }
+                SectionType::NOTE if header.flags & flags::CUDA_NOTE != 0 => {
+                    note = Some(self.file.contents(&header)?);
+                }
+                SectionType::NOTE => {
+                    malformed!("warpld does not know how to link {}", self.file.describe(&header))
+                }
+                _ => {}
+            }
+        }
+        let note = match (self.file.legacy_note(), note) {
+            (Some(note), _) => {
+                self.legacy_barriers()?;
+                note
+            }
+            (None, Some(note)) => CudaNote::parse(note, tool_notes)?,
+            (None, None) => malformed!("it has no {} section", names::CUDA_NOTE),
+        };
+        let (symbols, arch_number) =
+            (SymbolId::new(0)..self.program.symbols.next_idx(), self.file.arch_number());
+        Ok(Module {
+            name: name.to_owned(),
+            image,
+            symbols,
+            arch_number,
+            note,
+            tool_notes,
+            attributes,
+            compat,
+            prototypes: self.prototypes.iter().map(|&(_, id)| id).collect(),
+            mercury: None,
+        })
+    }
+
+    /// Turns the barrier counts in the flags of code sections into the attribute that replaced them.
+    fn legacy_barriers(&mut self) -> Result<()> {
+        for (header, id) in self.file.sections().zip(&self.section_ids) {
+            let role = id.map(|id| self.program.sections[id].role);
+            if let (Some(Role::Code(function)), count @ 1..) = (role, flags::barriers(header.flags)) {
+                let (function, mut bytes) = (&mut self.program.functions[function], Vec::new());
+                let barriers = Record { attribute: Attribute::NUM_BARRIERS, value: Value::Byte(count) };
+                function.records().chain([barriers]).for_each(|record| record.write(&mut bytes));
+                function.attributes = Some(Records::parse(self.arena.alloc_slice_copy(&bytes))?);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn attributes(&self, header: &SectionHeader) -> Result<Records<'a>> {
+        let records = Records::parse(self.copied(header)?)?;
+        for record in records {
+            let externs = record.words().take_while(|_| record.attribute == Attribute::EXTERNS);
+            externs.chain(record.subject()).try_for_each(|index| self.symbol_id(index).map(drop))?;
+        }
+        Ok(records)
+    }
+
+    fn module_attributes(&mut self, header: &SectionHeader) -> Result<Records<'a>> {
+        let records = self.attributes(header)?;
+        for record in records {
+            let subject =
+                record.subject().and_then(|index| self.program.function_of(SymbolId::from_raw(index)));
+            match (subject, record.attribute) {
+                (Some(function), Attribute::REGCOUNT) => {
+                    self.program.functions[function].registers = record.number()
+                }
+                (Some(function), Attribute::FRAME_SIZE) => {
+                    self.program.functions[function].frame_size = record.number()
+                }
+                _ => {}
+            }
+        }
+        Ok(records)
+    }
+
+    pub(super) fn relocations(&mut self, header: &SectionHeader) -> Result<()> {
+        let image = header.image();
+        let target = self.section_id(header.info).map(|id| &mut self.program.sections[id]);
+        let (list, size) = match (target, image) {
+            (Some(section), Image::Sass) => (&mut section.relocations, section.contents.len() as u64),
+            (Some(Section { twin: Some(twin), role, .. }), Image::Mercury) => {
+                // A capsule's offsets are in its expanded form.
+                let size = if matches!(role, Role::Code(_)) { u64::MAX } else { twin.contents.len() as u64 };
+                (&mut twin.relocations, size)
+            }
+            _ => malformed!(
+                "{} applies to a section that holds neither code nor data",
+                self.file.describe(header)
+            ),
+        };
+        let (entries, symbols) = (self.file.relocations(header)?, self.table.count());
+        list.reserve_exact(entries.size_hint().0);
+        for entry in entries {
+            if let Some(fault) = fault(&entry, image, size, symbols) {
+                malformed!(
+                    "the relocation at offset {:#x} in {} {fault}",
+                    entry.offset,
+                    self.file.describe(header)
+                );
+            }
+            list.push(entry.against(SymbolId::from_raw(entry.symbol)));
+        }
+        Ok(())
+    }
+
+    fn prototype(&mut self, string: u32) -> Result<NameId> {
+        // A module has few prototypes, and repeats the recent ones.
+        if let Some(&(_, id)) = self.prototypes.iter().rev().take(16).find(|&&(offset, _)| offset == string) {
+            return Ok(id);
+        }
+        let id = self.intern(string)?;
+        self.prototypes.push((string, id));
+        Ok(id)
+    }
+
+    fn call_graph(&mut self, header: &SectionHeader) -> Result<()> {
+        callgraph::read(self.file.contents(header)?, |part, [left, right]| {
+            let subject = self.function_id(left)?;
+            match (part, self.program.function_of(subject)) {
+                (Part::AddressTaken, _) => {
+                    self.program.symbols[subject].address_taken_as = Some(self.prototype(right)?)
+                }
+                (_, None) => malformed!(
+                    "its call graph has calls from the undefined '{}'",
+                    self.program.symbols[subject].text()
+                ),
+                // An alias is listed as calling the function that it names.
+                (Part::Calls, Some(_)) if self.program.is_alias(subject) => {}
+                (Part::Calls, Some(caller)) => {
+                    let callee = self.function_id(right)?;
+                    self.program.functions[caller].calls.push(callee);
+                }
+                (Part::IndirectCalls, Some(caller)) => {
+                    let prototype = self.prototype(right)?;
+                    self.program.functions[caller].indirect_calls.push(prototype);
+                }
+                (Part::AddressUses, Some(user)) => {
+                    let used = self.function_id(right)?;
+                    self.program.functions[user].address_uses.push(used);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn prototypes(&mut self, header: &SectionHeader) -> Result<()> {
+        for [function, prototype] in callgraph::pairs(self.file.contents(header)?)? {
+            let function = self.function_id(function)?;
+            self.program.symbols[function].prototype = Some(self.prototype(prototype)?);
+        }
+        Ok(())
+    }
+}
+
+/// What is wrong with a relocation for a section of `size` bytes, in a module of `symbols` symbols.
+pub(super) fn fault(entry: &Relocation, image: Image, size: u64, symbols: u32) -> Option<String> {
+    match entry.kind.action().filter(|_| entry.kind.image() == image) {
+        None => Some(format!("has the unknown relocation type {}", entry.kind.0)),
+        Some(action) if entry.offset.checked_add(action.extent()).is_none_or(|end| end > size) => {
+            Some("lies outside its section".into())
+        }
+        _ if entry.symbol >= symbols => {
+            Some(format!("names symbol {}, but there are only {symbols}", entry.symbol))
+        }
+        _ => None,
+    }
+}

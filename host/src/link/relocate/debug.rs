@@ -1,0 +1,82 @@
+//! Patches to debug sections that no relocation asks for.
+
+use cubin::debug;
+use cubin::elf::{Bank, names};
+use cubin::reloc::{Field, Patch};
+use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
+
+use super::Fixups;
+use crate::link::Link;
+use crate::model::{ModuleId, Role, SectionId};
+
+type Patches = IndexVec<SectionId, Fixups>;
+
+pub fn add_patches(link: &Link<'_>, fixups: &mut Patches) {
+    rebase_inlined_names(link, fixups);
+    rebase_partial_frames(link, fixups);
+    if link.format.has_capsule && !link.format.is_relocatable {
+        clear_unused_registers(link, fixups);
+    }
+}
+
+fn parts<'l>(link: &'l Link<'_>, name: &'static str) -> &'l [SectionId] {
+    link.layout.find(Role::Debug(name.as_bytes())).map_or(&[], |id| &link.layout.sections[id].parts)
+}
+
+fn moved(field: Field, contents: &[u8], at: usize, distance: u64) -> Option<(u64, Patch)> {
+    let value = field.addend(&contents[at..]).wrapping_add_unsigned(distance);
+    Some((at as u64, field.encode(value, Bank::default())?))
+}
+
+/// Line programs name inlined functions by offsets in their own module's `.debug_str`.
+fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches) {
+    let (sections, offsets) = (&link.program.sections, &link.layout.section_offsets);
+    let start = |&part: &SectionId| Some((sections[part].module, offsets[part].filter(|&start| start != 0)?));
+    let starts: HashMap<ModuleId, u64> = parts(link, names::DEBUG_STRINGS).iter().filter_map(start).collect();
+    for &part in parts(link, names::DEBUG_LINE) {
+        let Some(&start) = starts.get(&sections[part].module) else { continue };
+        let contents = sections[part].contents;
+        fixups[part]
+            .patches
+            .extend(debug::string_bases(contents).filter_map(|at| moved(Field::WORD, contents, at, start)));
+    }
+}
+
+/// A partial link fills in the links between frame entries, and drops their relocations.
+fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches) {
+    for &part in parts(link, names::DEBUG_FRAME) {
+        let section = &link.program.sections[part];
+        let start = link.layout.section_offsets[part].unwrap_or(0);
+        if start != 0 && link.program.modules[section.module].linker().is_some() {
+            let relocated: HashSet<_> =
+                section.relocations.iter().map(|relocation| relocation.offset as usize).collect();
+            let links = debug::frame_links(section.contents).filter(|at| !relocated.contains(at));
+            fixups[part]
+                .patches
+                .extend(links.filter_map(|at| moved(Field::LONG, section.contents, at, start)));
+        }
+    }
+}
+
+/// Debuggers look register ranges up by a function's name. The finalizer empties those of all copies
+/// but the first that is in the output.
+fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches) {
+    let program = &link.program;
+    let mut owners = HashMap::default();
+    for &part in parts(link, names::REGISTER_PLACES) {
+        let section = &program.sections[part];
+        let is_live =
+            |&id: &_| program.function_named_by(id).is_some_and(|function| link.live.contains(function));
+        for id in program.modules[section.module].symbol_ids().filter(is_live) {
+            owners.entry(program.symbols[id].name).or_insert(part);
+        }
+        let mut patches = Vec::new();
+        let whole = debug::register_ranges(section.contents, |function, ranges| {
+            if owners.get(function) != Some(&part) {
+                patches.extend(ranges.iter().map(|&at| (at as u64, Field::LONG.cleared())));
+            }
+        });
+        fixups[part].patches.extend(patches.into_iter().filter(|_| whole.is_some()));
+    }
+}

@@ -1,0 +1,99 @@
+//! The `relocate` phase: turns each section's relocations into patches, and a list for the driver.
+
+mod capsule;
+mod debug;
+mod fate;
+
+use cubin::Image;
+use cubin::elf::Relocation;
+use cubin::reloc::Patch;
+use index_vec::IndexVec;
+
+use fate::{Fate, Site};
+
+use super::Link;
+use crate::diagnostics::{Diagnostic, Outcome, catalogue};
+use crate::model::{Role, SectionId, SymbolId};
+
+/// The fixups of every input section, in each image.
+#[derive(Default)]
+pub struct AllFixups([IndexVec<SectionId, Fixups>; 2]);
+
+impl AllFixups {
+    pub fn of(&self, section: SectionId, image: Image) -> &Fixups {
+        &self.0[image as usize][section]
+    }
+}
+
+/// The fate of one input section's relocations. Offsets are within that section.
+#[derive(Default)]
+pub struct Fixups {
+    pub patches: Vec<(u64, Patch)>,
+    /// Against resolved symbols.
+    pub for_driver: Vec<Relocation<SymbolId>>,
+    /// The relocations that the patches came from, if the output is to list them.
+    pub applied: Vec<Relocation<SymbolId>>,
+}
+
+pub fn run(link: &mut Link<'_>) -> Outcome {
+    // Past a limit, offsets overflow their fields, and each would only repeat that error.
+    if link.diagnostics.stop_on_errors().is_err() {
+        return Ok(());
+    }
+    let sections: Vec<_> = link.program.sections.indices().collect();
+    let mut all = AllFixups::default();
+    for &image in link.format.images() {
+        let results = link.workers.map(&sections, 1024, |&section| relocate(link, section, image));
+        let report = |problem: Box<Diagnostic>| {
+            link.diagnostics.emit(*problem);
+            Fixups::default()
+        };
+        all.0[image as usize] = results.into_iter().map(|result| result.unwrap_or_else(report)).collect();
+        if link.diagnostics.stop_on_errors().is_err() {
+            return Ok(());
+        }
+    }
+    debug::add_patches(link, &mut all.0[Image::Sass as usize]);
+    link.fixups = all;
+    Ok(())
+}
+
+fn relocate(link: &Link<'_>, id: SectionId, image: Image) -> Result<Fixups, Box<Diagnostic>> {
+    let mut fixups = Fixups::default();
+    if link.layout.section_offsets[id].is_none() {
+        return Ok(fixups);
+    }
+    let site = Site { link, section: &link.program.sections[id], image };
+    let is_capsule = image == Image::Mercury && matches!(site.section.role, Role::Code(_));
+
+    let mut in_capsule = Vec::new();
+    for relocation in link.resolution.surviving_relocations(&link.program, id, image) {
+        match site.fate(relocation).map_err(|cause| site.refusal(relocation, &cause))? {
+            Fate::Dropped => {}
+            Fate::Cleared(patch) => fixups.patches.push((relocation.offset, patch)),
+            Fate::Patched { patch, addend } => {
+                if is_capsule {
+                    in_capsule.push((relocation, patch));
+                } else {
+                    fixups.patches.push((relocation.offset, patch));
+                }
+                if link.lists_applied_relocations() {
+                    fixups.applied.push(Relocation { addend: Some(addend), ..*relocation });
+                }
+            }
+            Fate::Kept(relocation, patch) => {
+                fixups.patches.extend(patch.filter(|_| !is_capsule).map(|patch| (relocation.offset, patch)));
+                fixups.for_driver.push(relocation);
+            }
+        }
+    }
+    if !in_capsule.is_empty() {
+        fixups.patches = capsule::place(&site, in_capsule).map_err(|cause| {
+            let file = &link.program.modules[site.section.module].name;
+            let problem = catalogue::BAD_RELOCATION
+                .with(format!("Cannot relocate {} in '{file}': {cause}", site.place()));
+            problem.note("--binary-kind=sass links the machine code alone")
+        })?;
+    }
+    Ok(fixups)
+}
