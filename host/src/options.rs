@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cubin::Arch;
+use cubin::{Arch, Release};
 
 use crate::toolkit::Toolkit;
 
@@ -31,14 +31,27 @@ pub struct Options {
     pub extra_warnings: bool,
     pub threads: NonZeroUsize,
     pub toolkit: Toolkit,
+    pub compilers: CompilerOptions,
+    /// Writes every relocation with its addend.
+    pub force_rela: bool,
+    /// Lets kernels have more static shared memory than their architecture promises.
+    pub extended_shared: bool,
+    /// The newest release whose code may be linked.
+    pub newest_input: Option<Release>,
+    /// Names each input as it is linked.
+    pub list_inputs: bool,
+    pub reports: Reports,
 }
 
 /// Which kernels are the roots of dead-code removal.
 pub enum KeptKernels {
     /// Those that host code names, when every input says which these are.
     NamedByHost,
-    /// Those whose names contain one of these glob patterns.
-    Matching(Vec<String>),
+    /// Those whose names contain one of these glob patterns. Only LTO removes variables.
+    Matching {
+        kernels: Vec<String>,
+        variables: Vec<String>,
+    },
     All,
 }
 
@@ -49,4 +62,52 @@ pub enum BinaryKind {
     Capmerc,
     /// Machine code alone
     Sass,
+}
+
+/// What is passed on when PTX or LTO IR is compiled.
+pub struct CompilerOptions {
+    /// `None` without `-dlto`.
+    pub lto: Option<LtoScope>,
+    /// Writes the PTX that LTO gives, in place of a cubin.
+    pub emit_ptx: bool,
+    pub max_registers: Option<u32>,
+    /// More arguments for the compiler of LTO IR, in libnvJitLink's syntax.
+    pub nvvm: Vec<String>,
+    pub ptxas: Vec<String>,
+}
+
+/// Whether LTO may assume that it sees all device code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LtoScope {
+    WholeIfPossible,
+    Partial,
+}
+
+/// What is told about the link beside its result.
+pub struct Reports {
+    /// Prints the call graph, with demangled names or not.
+    pub call_graph: Option<Spelling>,
+    pub dot_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    Mangled,
+    Demangled,
+}
+
+impl Options {
+    /// Whether the output keeps dead code and lists shared variables, for a tool that looks inside it.
+    pub fn is_inspectable(&self) -> bool {
+        self.debug || self.preserve_relocations
+    }
+
+    /// Whether more is asked than ptxas can give when it compiles a whole program.
+    pub fn needs_own_link(&self) -> bool {
+        self.binary_kind == Some(BinaryKind::Sass) && self.arch.is_mercury()
+            || self.preserve_relocations
+            || self.force_rela
+            || self.reports.call_graph.is_some()
+            || self.reports.dot_file.is_some()
+    }
 }

@@ -54,9 +54,9 @@ impl Toolkit {
         Ok(toolkit)
     }
 
-    /// Prefers the toolkit that `program` or one of the `-L` folders lies in to the environment's.
-    pub fn near(self, program: &Path, library_paths: &[PathBuf]) -> Self {
-        Self { program: Some(program.to_owned()), library_paths: library_paths.to_vec(), ..self }
+    /// Prefers the toolkit that `program` or one of the `-nvvmpath` and `-L` folders lies in to the environment's.
+    pub fn near(self, program: &Path, library_paths: Vec<PathBuf>) -> Self {
+        Self { program: Some(program.to_owned()), library_paths, ..self }
     }
 
     /// Starts ptxas to learn its release. No file says that in every kind of installation.

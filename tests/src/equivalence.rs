@@ -2,12 +2,17 @@
 //!
 //! Each cubin is described without its indices, table orders and file offsets, and the descriptions
 //! are compared. Code, data and debug sections are compared byte for byte.
+//!
+//! Where there is a capsule, nvlink regenerates the schedule, the frames and the line tables of the
+//! machine code. Then control bits are left out, and so is all of those tables but whom they describe.
+//! The Mercury image is compared in full.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cubin::callgraph::{self, Part};
 use cubin::elf::{self, Binding, CodeInfo, Home, SectionHeader, SectionType, flags, names};
 use cubin::info::{Attribute, Records};
+use cubin::reloc::CONTROL_BITS;
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::FileHeader as _;
@@ -48,15 +53,18 @@ fn surplus<'s>(all: &'s [String], others: &[String]) -> Vec<&'s String> {
 }
 
 pub fn describe(image: &[u8]) -> cubin::Result<Description> {
-    let cubin = Cubin::new(image)?;
+    let mut cubin = Cubin::new(image)?;
     let mut description = Description::from([("file".to_owned(), cubin.file_statements()?)]);
-    for (header, name) in cubin.file.sections().zip(&cubin.section_names).skip(1) {
-        let is_empty_table = matches!(header.kind, SectionType::REL | SectionType::RELA) && header.size == 0;
-        if !is_empty_table && !matches!(header.kind, SectionType::STRTAB | SectionType::SYMTAB_SHNDX) {
+    for (header, name) in cubin.file.sections().zip(cubin.section_names.clone()).skip(1) {
+        let is_empty_table =
+            matches!(header.kind, SectionType::REL | SectionType::RELA | SectionType::MERCURY_RELA)
+                && header.size == 0;
+        if !is_empty_table && header.kind != SectionType::STRTAB && !name.ends_with(names::SYMBOL_SECTIONS) {
+            cubin.select_symbols(&header)?;
             let mut statements = cubin.contents(&header)?;
             statements.push(cubin.header(&header)?);
             statements.sort();
-            description.insert(name.clone(), statements);
+            description.insert(name, statements);
         }
     }
     Ok(description)
@@ -65,7 +73,10 @@ pub fn describe(image: &[u8]) -> cubin::Result<Description> {
 struct Cubin<'a> {
     image: &'a [u8],
     file: elf::File<'a>,
+    /// The table that the section at hand refers to, and the index of each image's.
     symbols: elf::Symbols<'a>,
+    selected: u32,
+    tables: [u32; 2],
     /// Made unique: a second `.text.f` is `.text.f#2`.
     section_names: Vec<String>,
 }
@@ -74,10 +85,15 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+fn rows(bytes: &[u8]) -> impl Iterator<Item = String> {
+    bytes.chunks(16).enumerate().map(|(row, bytes)| format!("{:06x} {}", row * 16, hex(bytes)))
+}
+
 impl<'a> Cubin<'a> {
     fn new(image: &'a [u8]) -> cubin::Result<Self> {
         let file = elf::File::parse(image)?;
-        let table = file.sections().position(|section| section.kind == SectionType::SYMTAB).unwrap_or(0);
+        let tables = [SectionType::SYMTAB, SectionType::MERCURY_SYMTAB]
+            .map(|kind| file.sections().position(|section| section.kind == kind).unwrap_or(0) as u32);
         let mut seen: HashMap<&[u8], u32> = HashMap::new();
         let mut section_names = Vec::new();
         for section in file.sections() {
@@ -86,7 +102,26 @@ impl<'a> Cubin<'a> {
             let name = String::from_utf8_lossy(name);
             section_names.push(if *count == 1 { name.into_owned() } else { format!("{name}#{count}") });
         }
-        Ok(Self { image, symbols: file.symbols(table as u32)?, file, section_names })
+        Ok(Self {
+            image,
+            symbols: file.symbols(tables[0])?,
+            selected: tables[0],
+            tables,
+            file,
+            section_names,
+        })
+    }
+
+    fn select_symbols(&mut self, header: &SectionHeader) -> cubin::Result<()> {
+        let wanted = self.tables[header.image() as usize];
+        if wanted != self.selected {
+            (self.symbols, self.selected) = (self.file.symbols(wanted)?, wanted);
+        }
+        Ok(())
+    }
+
+    fn is_regenerated(&self, name: &str) -> bool {
+        self.file.has_capsule() && names::BY_FUNCTION.contains(&name)
     }
 
     fn section(&self, index: u32) -> &str {
@@ -117,7 +152,7 @@ impl<'a> Cubin<'a> {
         let mut statements = vec![format!(
             "{identity} flags {} note {}",
             hex(&[low, middle, high]),
-            self.section(note.into())
+            if self.file.legacy_note().is_some() { "" } else { self.section(note.into()) }
         )];
         let zero_filled: u64 = self
             .file
@@ -157,14 +192,14 @@ impl<'a> Cubin<'a> {
     }
 
     fn header(&self, header: &SectionHeader) -> cubin::Result<String> {
-        let info = if header.kind == SectionType::SYMTAB {
+        let info = if matches!(header.kind, SectionType::SYMTAB | SectionType::MERCURY_SYMTAB) {
             let is_local =
                 |index: &u32| self.symbols.get(*index).is_ok_and(|symbol| symbol.binding == Binding::LOCAL);
             format!(
                 "follows the locals: {}",
                 (0..self.symbols.count()).rfind(is_local) == header.info.checked_sub(1)
             )
-        } else if header.flags & flags::EXECUTE != 0 {
+        } else if header.flags & flags::EXECUTE != 0 || header.kind == SectionType::CAPSULE {
             let info = CodeInfo::unpack(header.info);
             format!("{} with {} registers", self.symbol(info.symbol)?, info.registers)
         } else {
@@ -181,10 +216,16 @@ impl<'a> Cubin<'a> {
     fn contents(&self, header: &SectionHeader) -> cubin::Result<Vec<String>> {
         let bytes = self.file.contents(header)?;
         match header.kind {
-            SectionType::NOBITS => Ok(vec![format!("size {:#x}", header.size)]),
+            _ if header.is_zero_filled() => Ok(vec![format!("size {:#x}", header.size)]),
             // nvlink can leave a stray value in the null symbol.
-            SectionType::SYMTAB => (1..self.symbols.count()).map(|index| self.symbol_entry(index)).collect(),
-            SectionType::REL | SectionType::RELA => {
+            SectionType::SYMTAB | SectionType::MERCURY_SYMTAB => {
+                (1..self.symbols.count()).map(|index| self.symbol_entry(index)).collect()
+            }
+            SectionType::RELA if self.is_regenerated(self.section(header.info)) => {
+                let described = self.file.relocations(header)?.map(|entry| self.symbol(entry.symbol));
+                Ok(described.collect::<cubin::Result<BTreeSet<_>>>()?.into_iter().collect())
+            }
+            SectionType::REL | SectionType::RELA | SectionType::MERCURY_RELA | SectionType::RESOLVED_RELA => {
                 let entry = |entry: elf::Relocation| {
                     Ok(format!(
                         "{:#x} {} {} {:?}",
@@ -196,12 +237,12 @@ impl<'a> Cubin<'a> {
                 };
                 self.file.relocations(header)?.map(entry).collect()
             }
-            SectionType::INFO => self.attributes(bytes),
+            SectionType::INFO | SectionType::MERCURY_INFO => self.attributes(bytes),
             SectionType::COMPAT => Ok(Records::parse(bytes)?
                 .map(|record| format!("{:#x} {:?}", record.attribute.0, record.value))
                 .collect()),
-            SectionType::CALLGRAPH => self.call_graph(bytes),
-            SectionType::PROTOTYPE => callgraph::pairs(bytes)?
+            SectionType::CALLGRAPH | SectionType::MERCURY_CALLGRAPH => self.call_graph(bytes),
+            SectionType::PROTOTYPE | SectionType::MERCURY_PROTOTYPE => callgraph::pairs(bytes)?
                 .map(|[function, prototype]| {
                     Ok(format!("{} is {}", self.symbol(function)?, self.string(prototype)?))
                 })
@@ -211,11 +252,22 @@ impl<'a> Cubin<'a> {
                 "{} notes",
                 bytes.windows(11).filter(|owner| owner == b"NVIDIA Corp").count()
             )]),
-            _ => Ok(bytes
-                .chunks(16)
-                .enumerate()
-                .map(|(row, bytes)| format!("{:06x} {}", row * 16, hex(bytes)))
-                .collect()),
+            // nvlink leaves out the start of each input's names in `.debug_str`.
+            _ if self.file.name(header)? == names::DEBUG_LINE.as_bytes() && !self.file.has_capsule() => {
+                let mut bytes = bytes.to_vec();
+                cubin::debug::string_bases(&bytes.clone()).for_each(|at| bytes[at..at + 4].fill(0));
+                Ok(rows(&bytes).collect())
+            }
+            _ if self.is_regenerated(&String::from_utf8_lossy(self.file.name(header)?)) => Ok(Vec::new()),
+            SectionType::CAPSULE => {
+                let (code, rest) = bytes.split_first_chunk().unwrap_or((&[0; 4], bytes));
+                Ok(rows(rest).chain([format!("for {}", self.section(u32::from_le_bytes(*code)))]).collect())
+            }
+            _ if header.flags & flags::EXECUTE != 0 && self.file.has_capsule() => {
+                let operation = |&word| (u128::from_le_bytes(word) & !CONTROL_BITS).to_le_bytes();
+                Ok(rows(&bytes.as_chunks().0.iter().flat_map(operation).collect::<Vec<_>>()).collect())
+            }
+            _ => Ok(rows(bytes).collect()),
         }
     }
 

@@ -70,7 +70,7 @@ impl Sandbox {
 
     /// Assembles PTX declarations into `NAME.cubin`.
     pub fn assemble(&self, name: &str, arch: &str, body: &str) {
-        self.write(&format!("{name}.ptx"), format!(".version 8.0\n.target {arch}\n.address_size 64\n{body}"));
+        self.write(&format!("{name}.ptx"), format!(".version 8.8\n.target {arch}\n.address_size 64\n{body}"));
         self.run(&format!("ptxas -c -arch {arch} {name}.ptx -o {name}.cubin"));
     }
 

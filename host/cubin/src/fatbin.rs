@@ -18,6 +18,8 @@ named_numbers! {
     }
 }
 
+const VERSION: u16 = 1;
+const HEADER_SIZE: u16 = 16;
 const MIN_ENTRY_HEADER: usize = 64;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -35,8 +37,10 @@ pub struct Entry<'a> {
     pub kind: Kind,
     /// What it was compiled for.
     pub arch: Arch,
-    /// For PTX, the ptxas options that it was meant to be compiled with.
+    /// For PTX and LTO IR, the options that it was meant to be compiled with.
     pub options: &'a [u8],
+    /// The header and the padded payload.
+    whole: &'a [u8],
     flags: u64,
     payload: &'a [u8],
     full_size: u64,
@@ -63,7 +67,7 @@ pub fn parse_all(mut data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
         if !data.starts_with(MAGIC) {
             malformed!("its fatbin does not start with the fatbin signature");
         }
-        let header_size = number::<2>(data, 6)?.max(16);
+        let header_size = number::<2>(data, 6)?.max(HEADER_SIZE.into());
         let mut rest = range(data, header_size, number::<8>(data, 8)?)?;
         data = &data[header_size + rest.len()..];
         let mut entries = Vec::new();
@@ -82,7 +86,8 @@ impl<'a> Entry<'a> {
             return Err(truncated());
         }
         let padded = range(data, header.len(), number::<8>(header, 8)?)?;
-        *data = &data[header.len() + padded.len()..];
+        let whole;
+        (whole, *data) = data.split_at(header.len() + padded.len());
 
         let flags = number::<8>(header, 40)? as u64;
         let variant = match flags {
@@ -101,6 +106,7 @@ impl<'a> Entry<'a> {
             kind,
             arch: Arch { number: number::<4>(header, 28)? as u32, variant },
             options,
+            whole,
             flags,
             payload: if flags & (LZ4 | ZSTD) == 0 {
                 padded
@@ -109,6 +115,18 @@ impl<'a> Entry<'a> {
             },
             full_size: number::<8>(header, 56)? as u64,
         })
+    }
+
+    /// A fatbin of this entry alone, which is how NVIDIA's compiler takes LTO IR.
+    pub fn alone(&self) -> Vec<u8> {
+        [
+            MAGIC,
+            &VERSION.to_le_bytes(),
+            &HEADER_SIZE.to_le_bytes(),
+            &(self.whole.len() as u64).to_le_bytes(),
+            self.whole,
+        ]
+        .concat()
     }
 
     /// The image, decompressed if need be.

@@ -60,6 +60,8 @@ pub struct Conventions {
     pub localises_shared: bool,
     /// Whether the Mercury image's references to line programs hold the machine code's offsets.
     pub presets_line_offsets: bool,
+    /// Whether the result of partial LTO comes first in the link, and makes all kernels stay.
+    pub links_lto_as_plain_cubin: bool,
 }
 
 const CUDA_12: Conventions = Conventions {
@@ -71,6 +73,7 @@ const CUDA_12: Conventions = Conventions {
     prototypes_come_first: true,
     localises_shared: false,
     presets_line_offsets: false,
+    links_lto_as_plain_cubin: false,
 };
 const CUDA_13_0: Conventions =
     Conventions { since: Release(130), has_cuda_note: true, counts_trailing_locals: true, ..CUDA_12 };
@@ -79,12 +82,14 @@ const CUDA_13_4: Conventions = Conventions {
     describes_finalizer: true,
     has_mercury_call_tables: true,
     localises_shared: true,
+
     ..CUDA_13_0
 };
 const CUDA_13_5: Conventions = Conventions {
     since: Release(135),
     prototypes_come_first: false,
     presets_line_offsets: true,
+    links_lto_as_plain_cubin: true,
     ..CUDA_13_4
 };
 static CONVENTIONS: [Conventions; 4] = [CUDA_12, CUDA_13_0, CUDA_13_4, CUDA_13_5];

@@ -15,6 +15,8 @@ pub struct DeviceParts<'a> {
     pub module_ids: Vec<&'a [u8]>,
     /// Glob patterns for the kernels that host code names. `None` if the compiler kept no list.
     pub used_kernels: Option<Vec<&'a [u8]>>,
+    /// The same for `__device__` and `__constant__` variables.
+    pub used_variables: Vec<&'a [u8]>,
 }
 
 fn strings(table: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -35,6 +37,8 @@ impl<'a> DeviceParts<'a> {
                 parts.module_ids.extend(strings(object.contents(&section)?));
             } else if named(".nvHRKE") || named(".nvHRKI") {
                 parts.used_kernels.get_or_insert_default().extend(strings(object.contents(&section)?));
+            } else if [".nvHRDE", ".nvHRDI", ".nvHRCE", ".nvHRCI"].into_iter().any(named) {
+                parts.used_variables.extend(strings(object.contents(&section)?));
             }
         }
         Ok(parts)

@@ -4,10 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
-use cubin::Arch;
+use cubin::{Arch, Release};
+
+use super::compilers::Compilers;
+use super::host_script;
 
 use crate::diagnostics::{Diagnostic, Policy, catalogue};
-use crate::options::{BinaryKind, KeptKernels, Options};
+use crate::options::{BinaryKind, KeptKernels, Options, Reports, Spelling};
 use crate::pipeline::{Inspection, Request};
 use crate::toolkit::Toolkit;
 
@@ -16,36 +19,17 @@ const MESSAGES: &str = "Messages";
 const DRIVERS: &str = "Passed by compiler drivers";
 
 /// nvlink's options that warpld cannot honour, by long and short name.
-pub const UNSUPPORTED: [(&str, &str); 29] = [
-    ("Ofast-compile", "Ofc"),
-    ("Xnvvm", "Xnvvm"),
-    ("Xptxas", "Xptxas"),
-    ("cuda-api-version", "cuda-api-version"),
-    ("device-stack-protector", "device-stack-protector"),
-    ("device-stack-protector-frame-size-threshold", "device-stack-protector-frame-size-threshold"),
+pub const UNSUPPORTED: [(&str, &str); 10] = [
     ("disable-smem-reservation", "disable-smem-reservation"),
-    ("dlto", "dlto"),
-    ("dont-reserve-null-pointer", "dont-reserve-null-pointer"),
-    ("dot-file", "dot"),
-    ("dump-callgraph", "dump-callgraph"),
-    ("dump-callgraph-no-demangle", "dump-callgraph-no-demangle"),
-    ("emit-ptx", "emit-ptx"),
-    ("enable-extended-smem", "enable-extended-smem"),
-    ("force-partial-lto", "force-partial-lto"),
-    ("force-rela", "force-rela"),
-    ("force-whole-lto", "force-whole-lto"),
-    ("gen-host-linker-script", "ghls"),
-    ("link-time-opt", "lto"),
-    ("maxrregcount", "maxrregcount"),
+    ("link-as-tools-patch", "astoolspatch"),
     ("nv-host", "nv-host"),
-    ("nvvmpath", "nvvmpath"),
+    ("nvvm-latest", "nvvm-latest"),
     ("reserve-null-pointer", "reserve-null-pointer"),
-    ("split-compile", "split-compile"),
-    ("split-compile-extended", "split-compile-extended"),
-    ("suppress-debug-info", "suppress-debug-info"),
     ("syscall-const-offset", "syscall-const-offset"),
+    ("tool-name", "tool-name"),
     ("uidx-file", "uidx"),
     ("uumn", "uumn"),
+    ("verbose-tkinfo", "verbose-tkinfo"),
 ];
 
 /// An open CUDA device linker that takes nvlink's arguments.
@@ -86,9 +70,18 @@ pub struct Arguments {
     /// Write a relocatable cubin, to be linked again
     #[arg(short = 'r', long)]
     relocatable_link: bool,
-    /// List the relocations that were applied
+    /// Keep all code, and list the relocations that were applied
     #[arg(long)]
     preserve_relocs: bool,
+    /// Write every relocation with its addend
+    #[arg(long)]
+    force_rela: bool,
+    /// Lift the limit on a kernel's static shared memory
+    #[arg(long, value_name = "BOOL")]
+    enable_extended_smem: Option<bool>,
+    /// Let a shared variable lie at offset 0 (the default)
+    #[arg(long)]
+    dont_reserve_null_pointer: bool,
     /// What to write from sm_100 on [default: capmerc where that is possible]
     #[arg(long, value_name = "KIND")]
     binary_kind: Option<BinaryKind>,
@@ -105,7 +98,7 @@ pub struct Arguments {
     /// Keep only the kernels whose names contain PATTERN, in which * is a wildcard
     #[arg(long, value_name = "PATTERN", value_delimiter = ',', help_heading = DEAD_CODE)]
     kernels_used: Vec<String>,
-    /// Replace the host's lists, so that only --kernels-used keeps kernels. Variables always stay
+    /// Replace the host's lists, so that only --kernels-used keeps kernels. Only LTO removes variables
     #[arg(long, value_name = "PATTERN", value_delimiter = ',', help_heading = DEAD_CODE)]
     variables_used: Vec<String>,
     /// Link cudadevrt even if nothing needs it
@@ -115,6 +108,18 @@ pub struct Arguments {
     /// Print the resources that each kernel uses
     #[arg(short = 'v', long, help_heading = MESSAGES)]
     verbose: bool,
+    /// The same, and name each input
+    #[arg(long, visible_alias = "v2", help_heading = MESSAGES)]
+    verbose2: bool,
+    /// Print the call graph
+    #[arg(long, help_heading = MESSAGES)]
+    dump_callgraph: bool,
+    /// Print the call graph, with mangled names
+    #[arg(long, help_heading = MESSAGES)]
+    dump_callgraph_no_demangle: bool,
+    /// Write the call graph for Graphviz
+    #[arg(long, visible_alias = "dot", value_name = "FILE", help_heading = MESSAGES)]
+    dot_file: Option<PathBuf>,
     /// Hide all warnings
     #[arg(short = 'w', long, help_heading = MESSAGES)]
     disable_warnings: bool,
@@ -143,16 +148,27 @@ pub struct Arguments {
     /// The host's CPU. The cubin is the same for each
     #[arg(long, value_name = "CPU", value_parser = ["AARCH64", "ARMv7", "PPC64LE", "RISCV64", "X86", "X86_64", "unknown"], help_heading = DRIVERS)]
     cpu_arch: Option<String>,
-    /// The host's compiler. The cubin is the same for each
+    /// Write a script for the host's linker to the output file, and link nothing
+    #[arg(long, visible_alias = "ghls", value_name = "KIND", help_heading = DRIVERS)]
+    gen_host_linker_script: Option<host_script::Kind>,
+    /// Options of the host link, for -ghls
+    #[arg(long, value_name = "OPTIONS", value_delimiter = ',', help_heading = DRIVERS)]
+    host_linker_options: Vec<String>,
+    /// Refuse inputs from a CUDA release after this one
+    #[arg(long, value_name = "X.Y", value_parser = |text: &str| Release::parse(text).ok_or("expected a version such as 13.0"), help_heading = DRIVERS)]
+    cuda_api_version: Option<Release>,
+    /// The host's compiler, for -ghls
     #[arg(long, value_name = "PROGRAM", help_heading = DRIVERS)]
     host_ccbin: Option<PathBuf>,
     /// Start nvcc's table of timings in FILE, or on standard output for -. See also --time-passes
     #[arg(long, value_name = "FILE", help_heading = DRIVERS)]
     pub time: Option<PathBuf>,
-    /// The host output is a shared library. The cubin is the same either way
+    /// The host output is a shared library, for -ghls
     #[arg(long, help_heading = DRIVERS)]
     shared: bool,
 
+    #[command(flatten)]
+    compilers: Compilers,
     #[command(flatten)]
     pub request: Request,
     #[command(flatten)]
@@ -199,6 +215,10 @@ pub fn explain(error: &clap::Error) -> Diagnostic {
         .notes(lines.map(String::from))
 }
 
+fn no_output() -> Diagnostic {
+    catalogue::BAD_OPTION.with("Must specify output file with -o option")
+}
+
 impl Arguments {
     pub fn policy(&self) -> Policy {
         let suppressions = [
@@ -224,13 +244,35 @@ impl Arguments {
         }
     }
 
+    /// Warnings about options that do less than they say.
+    pub fn caveats(&self) -> Option<Diagnostic> {
+        let Some(Target::Real(arch)) = self.arch else { return None };
+        // The spelling is nvlink's.
+        let text = format!(
+            "Option '--preserve-relocs' is not fully implemented for gpu archtecture '{arch}' and may not work as expected"
+        );
+        (self.preserve_relocs && arch.number >= 90).then(|| catalogue::OPTION_INCOMPLETE.with(text))
+    }
+
+    /// Writes the host linker's script, if that is what is asked for.
+    pub fn write_host_script(&self) -> Option<Result<(), Diagnostic>> {
+        let kind = self.gen_host_linker_script?;
+        let Some(output) = &self.output_file else { return Some(Err(no_output())) };
+        let kinds = [(self.shared, "-shared"), (self.relocatable_link, "-r")];
+        let flags = kinds.into_iter().filter_map(|(given, flag)| given.then_some(flag));
+        let flags: Vec<_> = flags
+            .chain(self.host_linker_options.iter().flat_map(|options| options.split_whitespace()))
+            .collect();
+        Some(host_script::write(kind, output, self.host_ccbin.as_deref().unwrap_or("gcc".as_ref()), &flags))
+    }
+
     /// `None` for a virtual architecture, for which there is nothing to link.
     pub fn into_options(self, program: &Path, inputs: Vec<PathBuf>) -> Result<Option<Options>, Diagnostic> {
         let bad = |text: &str| catalogue::BAD_OPTION.with(text);
         if inputs.is_empty() {
             return Err(bad("No input files specified; use option --help for more information"));
         }
-        let output = self.output_file.ok_or_else(|| bad("Must specify output file with -o option"))?;
+        let output = self.output_file.ok_or_else(no_output)?;
         let arch = match self.arch {
             Some(Target::Real(arch)) => arch,
             Some(Target::Virtual) => return Ok(None),
@@ -254,7 +296,7 @@ impl Arguments {
             return Err(bad("Conflicting options '-use-host-info' and '-ignore-host-info'"));
         }
         let kept_kernels = if !self.kernels_used.is_empty() || !self.variables_used.is_empty() {
-            KeptKernels::Matching(self.kernels_used)
+            KeptKernels::Matching { kernels: self.kernels_used, variables: self.variables_used }
         } else if self.ignore_host_info {
             KeptKernels::All
         } else {
@@ -265,7 +307,20 @@ impl Arguments {
             inputs,
             output,
             kept_kernels,
-            toolkit: Toolkit::new(self.cuda)?.near(program, &self.library_path),
+            toolkit: Toolkit::new(self.cuda)?
+                .near(program, self.compilers.nvvmpath.iter().chain(&self.library_path).cloned().collect()),
+            compilers: self.compilers.into_options(self.debug)?,
+            force_rela: self.force_rela,
+            extended_shared: self.enable_extended_smem == Some(true),
+            newest_input: self.cuda_api_version,
+            list_inputs: self.verbose2,
+            reports: Reports {
+                call_graph: self
+                    .dump_callgraph_no_demangle
+                    .then_some(Spelling::Mangled)
+                    .or(self.dump_callgraph.then_some(Spelling::Demangled)),
+                dot_file: self.dot_file,
+            },
             libraries: self.library,
             library_paths: self.library_path,
             registration_file: self.register_link_binaries,
@@ -274,7 +329,7 @@ impl Arguments {
             relocatable: self.relocatable_link,
             binary_kind: self.binary_kind,
             keep_system_libraries: self.keep_system_libraries,
-            verbose: self.verbose,
+            verbose: self.verbose || self.verbose2,
             extra_warnings: self.extra_warnings,
             threads: self
                 .threads

@@ -1,6 +1,8 @@
 //! The command line: a link with nvlink's arguments, or a subcommand.
 
 mod arguments;
+mod compilers;
+mod host_script;
 mod new_plugin;
 mod normalise;
 mod options_file;
@@ -78,7 +80,10 @@ fn link(
 
     let printer = Printer { target: arguments.reported_arch(), ..printer };
     let diagnostics = Diagnostics::new(arguments.policy(), printer);
-    diagnostics.emit_all(line.warnings)?;
+    diagnostics.emit_all(line.warnings.into_iter().chain(arguments.caveats()))?;
+    if let Some(written) = arguments.write_host_script() {
+        return written.map_err(|problem| diagnostics.fatal(problem));
+    }
     arguments
         .time
         .as_deref()

@@ -12,6 +12,7 @@ catalogue! {
     // The command line
     BAD_OPTION = Fatal "bad-option";
     OPTION_REDEFINED = Warning "option-redefined";
+    OPTION_INCOMPLETE = Warning "option-incomplete";
     UNSUPPORTED = Fatal "unsupported";
     NO_TOOLKIT = Fatal "no-toolkit";
     OVERLAY_FAILED = Fatal "overlay-failed";
@@ -38,7 +39,14 @@ catalogue! {
     NO_CAPSULE = Warning "no-capsule";
     CAPSULE_REQUIRED = Error "capsule-required";
     NO_CODE_FOR_ARCH = Warning "no-code-for-arch";
-    COMPILER_MESSAGE = Warning "compiler-message";
+    INPUT_LINKED = Info "input-linked";
+    PARTIAL_LTO = Info "partial-lto";
+    NO_LTO_INPUT = Warning "no-lto-input";
+    LTO_NEEDED = Fatal "lto-needed";
+    LTO_OPTION_SPREAD = Info "lto-option-spread";
+    LTO_OPTION_MISMATCH = Fatal "lto-option-mismatch";
+    COMPILER_INFO = Info "compiler-info";
+    COMPILER_WARNING = Warning "compiler-warning";
     COMPILER_FAILED = Fatal "compiler-failed";
 
     // Symbols

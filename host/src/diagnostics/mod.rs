@@ -8,7 +8,7 @@ mod render;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use render::Printer;
+pub use render::{Printer, printable};
 
 /// How serious a message is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -135,6 +135,12 @@ impl Diagnostics {
 /// A name from an input, as text for a message.
 pub fn text(name: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(name)
+}
+
+/// A C++ name as its source spells it, and any other name as it is.
+pub fn demangled(name: &[u8]) -> String {
+    let symbol = name.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| text(name).into_owned())
 }
 
 /// The cause of an I/O error, without the error number that Rust appends.

@@ -51,7 +51,7 @@ impl Printer {
 }
 
 /// Escapes control characters, so that a name cannot forge a line or drive the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() {

@@ -33,8 +33,17 @@ pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
 
 /// Unknown attributes are carried through as opaque, but those of an unknown release might have to be
 /// passed up the call graph. `program` is one module.
-pub fn check_newer(program: &Program<'_>) -> Result<(), Diagnostic> {
+pub fn check_newer(program: &Program<'_>, allowed: Option<Release>) -> Result<(), Diagnostic> {
     let module = &program.modules[0];
+    let newer_than = |Release(limit)| {
+        catalogue::NEWER_INPUT.with(format!(
+            "Input file '{}' newer than toolkit ({} vs {limit})",
+            module.name, module.note.release.0
+        ))
+    };
+    if let Some(allowed) = allowed.filter(|&allowed| module.note.release > allowed) {
+        return Err(newer_than(allowed).note(format!("--cuda-api-version is {allowed}")));
+    }
     if module.note.release <= Release::NEWEST_KNOWN {
         return Ok(());
     }
@@ -51,9 +60,7 @@ pub fn check_newer(program: &Program<'_>) -> Result<(), Diagnostic> {
             compat::unknown_feature(module.compat).map(|feature| format!("compatibility feature {feature}"))
         });
     unknown.map_or(Ok(()), |unknown| {
-        let (Release(found), Release(known)) = (module.note.release, Release::NEWEST_KNOWN);
-        let problem = catalogue::NEWER_INPUT
-            .with(format!("Input file '{}' newer than toolkit ({found} vs {known})", module.name));
-        Err(problem.note(format!("it has the {unknown}, which this version of warpld does not know")))
+        Err(newer_than(Release::NEWEST_KNOWN)
+            .note(format!("it has the {unknown}, which this version of warpld does not know")))
     })
 }

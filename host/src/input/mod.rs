@@ -2,6 +2,7 @@
 
 mod archive;
 mod format;
+mod lto;
 mod module;
 mod pick;
 mod ptx;
@@ -9,16 +10,18 @@ mod storage;
 mod unit;
 
 use std::collections::HashSet;
+use std::mem::take;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use cubin::Release;
 use cubin::elf::Home;
 
 pub use module::{MAX_ALIGN, MAX_SIZE};
 pub use storage::{Bytes, Storage};
 use unit::{Reader, Source, Unit};
 
-use crate::diagnostics::{Diagnostic, Outcome};
+use crate::diagnostics::{Diagnostic, Outcome, catalogue};
 use crate::link::Link;
 use crate::model::{Program, Provider};
 use crate::options::Options;
@@ -30,6 +33,10 @@ pub struct Inputs {
     pub module_ids: Vec<String>,
     /// Glob patterns for the kernels that host code names. `None` if some input might name any.
     pub used_kernels: Option<Vec<Vec<u8>>>,
+    /// The same for variables. Only LTO uses them.
+    pub used_variables: Vec<Vec<u8>>,
+    /// The output, if LTO has made it and left nothing to link.
+    pub finished: Option<Vec<u8>>,
     /// Inputs that gave no code, each with the reason. One of them may explain an undefined symbol.
     pub skipped: Vec<String>,
     /// cudadevrt, if it was offered and not needed.
@@ -38,13 +45,17 @@ pub struct Inputs {
 
 /// Reads all inputs in parallel.
 pub fn load(link: &mut Link<'_>) -> Outcome {
-    let release = link.options.toolkit.ask_release();
-    let mut inputs = Inputs::default();
-    let paths = paths(link.options, &mut inputs.skipped);
+    let query = link.options.toolkit.ask_release();
+    let paths = paths(link.options, &mut link.inputs.skipped);
     let (runtime, ordinary): (Vec<_>, Vec<_>) =
         paths.iter().enumerate().partition(|(_, path)| is_device_runtime(path));
-    let mut units = read_files(link, &ordinary);
-    inputs.used_kernels = used_kernels(&units);
+    let mut units = read_files(link, &ordinary, link.options.compilers.lto.is_some());
+    let release = query.answer();
+    link.inputs.used_kernels = used_kernels(&units);
+    link.diagnostics.emit_all(units.iter_mut().flat_map(|(_, unit)| take(&mut unit.diagnostics)))?;
+    if link.options.compilers.lto.is_some() {
+        optimise(link, &mut units, release.unwrap_or(Release::REFERENCE))?;
+    }
     // nvlink decides when it comes to cudadevrt. Later inputs can need it too.
     let is_needed = |&(position, _): &(usize, _)| {
         let earlier = &units[..units.partition_point(|&(other, _)| other < position)];
@@ -54,29 +65,72 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
         leaves_undefined(earlier) || earlier.len() < units.len() && leaves_undefined(&units)
     };
     if link.options.keep_system_libraries || runtime.first().is_some_and(is_needed) {
-        let runtime = read_files(link, &runtime);
-        if let Some(patterns) = &mut inputs.used_kernels {
+        let runtime = read_files(link, &runtime, false);
+        if let Some(patterns) = &mut link.inputs.used_kernels {
             patterns.extend(used_kernels(&runtime).into_iter().flatten());
         }
         units.extend(runtime);
         units.sort_by_key(|&(position, _)| position);
     } else {
-        inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
+        link.inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
     }
 
     let (mut modules, mut diagnostics) = (Vec::new(), Vec::new());
     for (_, unit) in units {
         modules.extend(unit.modules);
         diagnostics.extend(unit.diagnostics);
-        inputs.module_ids.extend(unit.module_ids);
-        inputs.skipped.extend(unit.skipped);
+        link.inputs.module_ids.extend(unit.module_ids);
+        link.inputs.skipped.extend(unit.skipped);
     }
-    link.program = Program::concat(modules);
-    link.inputs = inputs;
-    let release = release.answer();
+    if link.inputs.finished.is_some() {
+        // nvlink registers a whole program's modules backwards.
+        link.inputs.module_ids.reverse();
+    } else {
+        link.program = Program::concat(modules);
+    }
+    let listed = link.program.modules.iter().filter(|_| link.options.list_inputs);
+    diagnostics
+        .extend(listed.map(|module| catalogue::INPUT_LINKED.with(format!("linking '{}'", module.name))));
     link.diagnostics.emit_all(diagnostics)?;
     format::settle(link, release);
     Ok(())
+}
+
+/// Compiles the units' LTO IR, and puts the result where the last of it was.
+fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<(usize, Unit<'a>)>, release: Release) -> Outcome {
+    let last = units.iter().rposition(|(_, unit)| !unit.ir.is_empty()).unwrap_or(0);
+    let ir: Vec<_> = units.iter_mut().flat_map(|(_, unit)| take(&mut unit.ir)).collect();
+    link.inputs.used_variables =
+        units.iter_mut().flat_map(|(_, unit)| take(&mut unit.used_variables)).collect();
+    let others = units.iter().filter_map(|(_, unit)| Some(&unit.modules.first()?.modules[0].name));
+    let partial = |name| {
+        catalogue::PARTIAL_LTO
+            .with(format!("requested LTO but '{name}' not built for LTO so doing partial LTO"))
+    };
+    let mut messages: Vec<_> = others.map(partial).collect();
+    if ir.is_empty() {
+        messages.push(if link.options.compilers.emit_ptx {
+            catalogue::BAD_OPTION.with("-emit-ptx has nothing to write because no LTO objects found")
+        } else {
+            catalogue::NO_LTO_INPUT.with("Ignoring -dlto option because no LTO objects found")
+        });
+        return link.diagnostics.emit_all(messages);
+    }
+    let is_all_code = messages.is_empty();
+    match lto::compile(link, &ir, is_all_code, &mut messages) {
+        Ok(lto::Product::Finished(output)) => link.inputs.finished = Some(output),
+        Ok(lto::Product::Relocatable(cubin)) => {
+            let source =
+                Source { name: lto::NAME.into(), path: lto::NAME.into(), bytes: link.storage.keep(cubin) };
+            let unit = Unit { module_ids: Vec::new(), ..Reader::new(link, false).read(&source) };
+            let is_plain = release.conventions().links_lto_as_plain_cubin;
+            link.inputs.used_kernels.take_if(|_| is_plain && !is_all_code);
+            let place = if is_plain { 0 } else { last };
+            units.insert(place, (units[place].0, unit));
+        }
+        Err(problem) => messages.push(problem),
+    }
+    link.diagnostics.emit_all(messages)
 }
 
 /// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
@@ -84,7 +138,7 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
 pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
     let append = |link: &mut Link<'_>, path: &Path| {
         let (mut module_ids, modules_before) = (Vec::new(), link.program.modules.len());
-        for (_, unit) in read_files(link, &[(0, &path.to_owned())]) {
+        for (_, unit) in read_files(link, &[(0, &path.to_owned())], false) {
             link.diagnostics
                 .emit_all(unit.diagnostics)
                 .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
@@ -133,12 +187,12 @@ fn is_device_runtime(path: &Path) -> bool {
 }
 
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
-fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)]) -> Vec<(usize, Unit<'a>)> {
+fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<(usize, Unit<'a>)> {
     enum Opened<'a> {
         Read(Unit<'a>),
         Archive(Vec<Source<'a>>),
     }
-    let reader = || Reader::new(link);
+    let reader = || Reader::new(link, takes_ir);
     let open = |reader: &mut Reader<'_, 'a>, path: &Path| -> Result<_, Diagnostic> {
         let source = Source::open(link.storage, path, path.display().to_string())?;
         Ok(match archive::members(link.storage, &source)? {

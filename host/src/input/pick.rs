@@ -19,6 +19,15 @@ pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e 
         .max_by_key(|entry| (entry.arch.number, entry.kind == Kind::CUBIN, entry.arch.variant))
 }
 
+/// The LTO IR with the highest architecture that fits.
+pub fn best_ir<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e Entry<'a>> {
+    entries
+        .iter()
+        .rev()
+        .filter(|entry| entry.kind == Kind::LTO_IR && entry.arch.ptx_fits(target))
+        .max_by_key(|entry| entry.arch)
+}
+
 /// What the entries were built for, as nvcc's options name it.
 pub fn describe(entries: &[Entry<'_>]) -> String {
     let names = entries.iter().map(|entry| match entry.kind {

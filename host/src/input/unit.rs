@@ -9,6 +9,7 @@ use cubin::elf::{self, FileType};
 use cubin::fatbin::{self, Entry, Kind};
 use cubin::host::DeviceParts;
 
+use super::lto::Ir;
 use super::ptx::{self, Ptx};
 use super::{Bytes, Storage, format, module, pick};
 use crate::diagnostics::{Diagnostic, catalogue, cause, text};
@@ -57,7 +58,9 @@ impl<'a> Source<'a> {
 pub struct Unit<'a> {
     pub modules: Vec<Program<'a>>,
     pub module_ids: Vec<String>,
+    pub ir: Vec<Ir>,
     pub used_kernels: Vec<Vec<u8>>,
+    pub used_variables: Vec<Vec<u8>>,
     /// Whether it is, or belongs to, host code that does not list the kernels it uses.
     pub may_use_any_kernel: bool,
     pub skipped: Option<String>,
@@ -74,13 +77,15 @@ impl Unit<'_> {
 pub struct Reader<'l, 'a> {
     link: &'l Link<'a>,
     arena: Member<'a>,
+    /// Whether LTO IR is used in preference to other code.
+    takes_ir: bool,
 }
 
 type Step = Result<(), Diagnostic>;
 
 impl<'l, 'a> Reader<'l, 'a> {
-    pub fn new(link: &'l Link<'a>) -> Self {
-        Self { link, arena: link.storage.arena() }
+    pub fn new(link: &'l Link<'a>, takes_ir: bool) -> Self {
+        Self { link, arena: link.storage.arena(), takes_ir }
     }
 
     pub fn read(&self, source: &Source<'a>) -> Unit<'a> {
@@ -105,7 +110,13 @@ impl<'l, 'a> Reader<'l, 'a> {
         } else if data.starts_with(fatbin::MAGIC) {
             self.fatbins(source, data, unit)?;
         } else if source.has_extension("ptx") {
-            let ptx = Ptx { file: &source.name, text: data, options: &[], arch: self.link.options.arch };
+            let ptx = Ptx {
+                file: &source.name,
+                text: data,
+                options: &[],
+                arch: self.link.options.arch,
+                is_whole: false,
+            };
             self.ptx(source, &ptx, unit)?;
         } else if [elf::MAGIC, fatbin::MAGIC, &object::archive::MAGIC].into_iter().any(cut_short) {
             return Err(source.bad(format!("it is truncated to {} bytes", data.len())));
@@ -142,6 +153,9 @@ impl<'l, 'a> Reader<'l, 'a> {
         let parts = DeviceParts::read(file).map_err(|error| source.bad(error))?;
         unit.may_use_any_kernel = parts.used_kernels.is_none();
         unit.used_kernels = parts.used_kernels.into_iter().flatten().map(<[u8]>::to_vec).collect();
+        if self.link.options.compilers.lto.is_some() {
+            unit.used_variables = parts.used_variables.into_iter().map(<[u8]>::to_vec).collect();
+        }
         if parts.fatbins.is_empty() {
             unit.skipped = parts
                 .has_whole_program_code
@@ -161,6 +175,14 @@ impl<'l, 'a> Reader<'l, 'a> {
     fn fatbins(&self, source: &Source<'a>, data: &'a [u8], unit: &mut Unit<'a>) -> Step {
         let target = self.link.options.arch;
         for entries in fatbin::parse_all(data).map_err(|error| source.bad(error))? {
+            if let Some(entry) = pick::best_ir(&entries, target).filter(|_| self.takes_ir) {
+                unit.ir.push(Ir {
+                    file: source.name.clone(),
+                    fatbin: entry.alone(),
+                    options: text(entry.options).into_owned(),
+                });
+                continue;
+            }
             let Some(entry) = pick::best_entry(&entries, target) else {
                 self.no_entry_fits(source, &entries, unit)?;
                 continue;
@@ -171,7 +193,13 @@ impl<'l, 'a> Reader<'l, 'a> {
                 let arch = if entry.arch.number == target.number { entry.arch.max(target) } else { target };
                 self.ptx(
                     source,
-                    &Ptx { file: &source.name, text: &contents, options: entry.options, arch },
+                    &Ptx {
+                        file: &source.name,
+                        text: &contents,
+                        options: entry.options,
+                        arch,
+                        is_whole: false,
+                    },
                     unit,
                 )?;
             } else {
@@ -184,10 +212,10 @@ impl<'l, 'a> Reader<'l, 'a> {
     fn no_entry_fits(&self, source: &Source<'a>, entries: &[Entry<'a>], unit: &mut Unit<'a>) -> Step {
         let (name, target) = (&source.name, self.link.options.arch);
         let holds = pick::describe(entries);
-        if entries.iter().any(|entry| entry.kind == Kind::LTO_IR && entry.arch.ptx_fits(target)) {
-            let problem = catalogue::UNSUPPORTED.with("LTO objects found, use -dlto");
-            return Err(problem
-                .note(format!("'{name}' holds {holds}, and warpld does not do link-time optimisation")));
+        if pick::best_ir(entries, target).is_some() {
+            return Err(catalogue::LTO_NEEDED
+                .with("LTO objects found, use -dlto")
+                .note(format!("'{name}' holds {holds}")));
         }
         if let Some(entry) =
             entries.iter().find(|entry| entry.kind == Kind::CUBIN && entry.arch.code_fits(target))
@@ -235,7 +263,7 @@ impl<'l, 'a> Reader<'l, 'a> {
         let module =
             module::read(&file, image, name, self.link.format.has_capsule, &self.link.names, &self.arena)
                 .map_err(|error| source.bad(error))?;
-        format::check_newer(&module)?;
+        format::check_newer(&module, self.link.options.newest_input)?;
         unit.modules.push(module);
         Ok(())
     }

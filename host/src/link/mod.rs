@@ -42,6 +42,8 @@ pub struct Link<'a> {
 /// What passes have asked of phases that are still to come.
 #[derive(Default)]
 pub struct Requests {
+    /// Whether any pass is going to run.
+    pub has_passes: bool,
     pub roots: Vec<SymbolId>,
     /// Resolved symbols whose every use was redirected, so that they need no definition.
     pub unused: HashSet<SymbolId>,
@@ -81,7 +83,7 @@ impl<'a> Link<'a> {
 
     /// Whether all code stays, used or not.
     pub fn keeps_dead_code(&self) -> bool {
-        self.options.debug || self.options.relocatable
+        self.options.is_inspectable() || self.options.relocatable
     }
 
     /// Leaves the Mercury image out. `cause` completes "due to". This must come before `layout`.

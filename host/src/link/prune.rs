@@ -73,8 +73,8 @@ fn kernel_patterns<'l>(link: &'l Link<'_>) -> Option<Cow<'l, [Vec<u8>]>> {
         _ if link.keeps_dead_code() => None,
         KeptKernels::All => None,
         KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref().map(Cow::Borrowed),
-        KeptKernels::Matching(parts) => {
-            Some(parts.iter().map(|part| format!("*{part}*").into_bytes()).collect())
+        KeptKernels::Matching { kernels, .. } => {
+            Some(kernels.iter().map(|part| format!("*{part}*").into_bytes()).collect())
         }
     }
 }

@@ -48,6 +48,7 @@ impl Resources {
 #[derive(Clone, Default)]
 pub struct Needs {
     pub registers: u32,
+    pub registers_set_by: Option<FunctionId>,
     pub barriers: u32,
     /// The largest sum of frames along a path of calls, or [`info::UNKNOWN_STACK`].
     pub stack: u32,
@@ -77,7 +78,9 @@ impl Needs {
 
     /// Makes room for `other`, which runs at some other time.
     fn cover(&mut self, other: &Self) {
-        self.registers = self.registers.max(other.registers);
+        if other.registers > self.registers {
+            (self.registers, self.registers_set_by) = (other.registers, other.registers_set_by);
+        }
         self.barriers = self.barriers.max(other.barriers);
         self.stack = self.stack.max(other.stack);
         self.return_stack = self.return_stack.max(other.return_stack);
@@ -168,6 +171,7 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
     let function = &link.program.functions[id];
     let mut needs = Needs {
         registers: function.registers,
+        registers_set_by: Some(id),
         stack: function.frame_size,
         sparse_mma: info::UNKNOWN_SPARSE_MMA,
         externs: externs(link, id).collect(),

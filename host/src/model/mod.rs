@@ -14,7 +14,7 @@ use cubin::note::{CudaNote, ToolNote};
 use index_vec::{IndexVec, define_index_type};
 
 pub use names::{NameId, Names};
-pub use symbol::{Provider, Symbol, SymbolKind};
+pub use symbol::{Provider, Symbol, SymbolKind, is_driver_function};
 
 use crate::input::Bytes;
 

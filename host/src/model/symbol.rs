@@ -92,6 +92,10 @@ const DRIVER_FUNCTIONS: [&[u8]; 34] = [
     b"vprintf",
 ];
 
+pub fn is_driver_function(name: &[u8]) -> bool {
+    name.starts_with(b"__cuda_syscall") || DRIVER_FUNCTIONS.contains(&name)
+}
+
 impl<'a> Symbol<'a> {
     /// The name as text for a message.
     pub fn text(&self) -> Cow<'a, str> {
@@ -111,11 +115,7 @@ impl<'a> Symbol<'a> {
     pub fn provider(&self) -> Provider {
         let name = self.name;
         match self.kind {
-            SymbolKind::Function
-                if name.starts_with(b"__cuda_syscall") || DRIVER_FUNCTIONS.contains(&name) =>
-            {
-                Provider::Driver
-            }
+            SymbolKind::Function if is_driver_function(name) => Provider::Driver,
             SymbolKind::Variable if self.flags.space() == Space::SHARED && self.size == 0 => {
                 Provider::DynamicShared
             }

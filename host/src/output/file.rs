@@ -54,7 +54,11 @@ impl StagedFile {
     }
 
     pub fn in_memory(path: &Path) -> Self {
-        Self { name: path.to_owned(), stage: Stage::Memory(Mutex::default()) }
+        Self::holding(path, Vec::new())
+    }
+
+    pub fn holding(path: &Path, contents: Vec<u8>) -> Self {
+        Self { name: path.to_owned(), stage: Stage::Memory(Mutex::new(contents)) }
     }
 
     /// What has been written, if the file is in memory.

@@ -1,6 +1,7 @@
 //! The `write` phase: the cubin, the registration file and the resource report.
 
 mod attributes;
+mod call_graph;
 mod call_tables;
 mod file;
 mod image;
@@ -14,7 +15,7 @@ mod segments;
 mod strings;
 mod symbols;
 
-use file::StagedFile;
+pub use file::StagedFile;
 
 use crate::diagnostics::Outcome;
 use crate::link::Link;
@@ -26,7 +27,7 @@ pub struct Outputs {
     /// Set if a pass runs after `write`. It may read the cubin, and its crash must leave no file.
     pub keep_in_memory: bool,
     cubin: Option<StagedFile>,
-    registration: Option<StagedFile>,
+    others: Vec<StagedFile>,
 }
 
 impl Outputs {
@@ -42,26 +43,35 @@ pub fn section_name<'a>(program: &Program<'a>, role: Role<'a>) -> Vec<u8> {
 }
 
 pub fn write(link: &mut Link<'_>) -> Outcome {
-    if link.options.verbose {
+    if link.options.verbose && link.inputs.finished.is_none() {
         report::print(link);
     }
+    link.options.reports.call_graph.inspect(|&spelling| call_graph::print(link, spelling));
     link.diagnostics.stop_on_errors()?;
     let stage = || {
         let path = &link.options.output;
         let cubin =
             if link.outputs.keep_in_memory { StagedFile::in_memory(path) } else { StagedFile::create(path)? };
-        image::write(link, &sections::plan(link)?, &cubin)?;
-        Ok((Some(cubin), registration::stage(link)?))
+        match &link.inputs.finished {
+            Some(output) => cubin.write_at(0, output)?,
+            None => image::write(link, &sections::plan(link)?, &cubin)?,
+        }
+        let dot = link
+            .options
+            .reports
+            .dot_file
+            .as_deref()
+            .map(|path| StagedFile::holding(path, call_graph::dot(link).into_bytes()));
+        Ok((Some(cubin), registration::stage(link).into_iter().chain(dot).collect()))
     };
-    (link.outputs.cubin, link.outputs.registration) =
-        stage().map_err(|problem| link.diagnostics.fatal(problem))?;
+    (link.outputs.cubin, link.outputs.others) = stage().map_err(|problem| link.diagnostics.fatal(problem))?;
     Ok(())
 }
 
-/// Both files are complete before either replaces an older one.
+/// All files are complete before any replaces an older one.
 pub fn commit(link: &mut Link<'_>) -> Outcome {
     link.diagnostics.stop_on_errors()?;
-    let files = [link.outputs.registration.take(), link.outputs.cubin.take()].into_iter().flatten();
+    let files = link.outputs.others.drain(..).chain(link.outputs.cubin.take());
     let flushed: Result<Vec<_>, _> = files.map(StagedFile::flush).collect();
     flushed
         .and_then(|files| files.into_iter().try_for_each(StagedFile::commit))

@@ -46,12 +46,13 @@ fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
         }
         (Home::Undefined, _) if symbol.kind == SymbolKind::Function => link.live.needed[id],
         _ if symbol.flags.space() == Space::SHARED => {
-            (link.options.debug || link.lists_applied_relocations())
+            (link.options.debug || link.options.preserve_relocations && symbol.is_defined())
                 && link.layout.shared_homes.contains_key(&id)
         }
         (Home::Undefined, _) => symbol.provider() == Provider::Driver,
-        (_, Some(Role::Parameters(_) | Role::Pool(_))) => false,
-        _ if link.program.is_alias(id) => link.live.needed[id] || link.options.debug,
+        (_, Some(Role::Parameters(_) | Role::Pool(_))) if !link.options.preserve_relocations => false,
+        (_, Some(role @ Role::Pool(_))) if link.layout.find(role).is_none() => false,
+        _ if link.program.is_alias(id) => link.live.needed[id] || link.keeps_dead_code(),
         _ => link.layout.offset(&link.program, id, Image::Sass).is_some(),
     }
 }

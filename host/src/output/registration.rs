@@ -1,15 +1,15 @@
 //! The C fragment through which host code registers the linked modules at start-up.
 
 use super::file::StagedFile;
-use crate::diagnostics::Diagnostic;
+
 use crate::link::Link;
 
 /// Part of the module id of cudadevrt's one object.
 const DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
 
 /// Writes the file, if one is asked for and the present one is not to be kept.
-pub fn stage(link: &Link<'_>) -> Result<Option<StagedFile>, Diagnostic> {
-    let Some(path) = &link.options.registration_file else { return Ok(None) };
+pub fn stage(link: &Link<'_>) -> Option<StagedFile> {
+    let path = link.options.registration_file.as_ref()?;
     let lines: Vec<_> =
         link.inputs.module_ids.iter().map(|id| format!("DEFINE_REGISTER_FUNC({id})")).collect();
     // nvcc has the links for all architectures write one file. If an earlier one needed cudadevrt,
@@ -18,12 +18,10 @@ pub fn stage(link: &Link<'_>) -> Result<Option<StagedFile>, Diagnostic> {
         let earlier = std::fs::read_to_string(path).unwrap_or_default();
         let others = earlier.lines().skip(1).filter(|line| !line.contains(DEVICE_RUNTIME));
         if earlier.contains(DEVICE_RUNTIME) && others.eq(&lines) {
-            return Ok(None);
+            return None;
         }
     }
     let heading = format!("#define NUM_PRELINKED_OBJECTS {}", lines.len());
     let text: String = [heading].into_iter().chain(lines).map(|line| line + "\n").collect();
-    let file = StagedFile::in_memory(path);
-    file.write_at(0, text.as_bytes())?;
-    Ok(Some(file))
+    Some(StagedFile::holding(path, text.into_bytes()))
 }

@@ -34,17 +34,17 @@ pub fn build(link: &Link<'_>, numbers: &SymbolNumbers, section: &OutputSection<'
             ..relocation.against(numbers.index(link, relocation.symbol))
         };
         fixups.for_driver.iter().rev().for_each(|relocation| add(&moved(relocation)));
-        fixups
-            .applied
-            .iter()
-            .rev()
-            .for_each(|relocation| write::relocation(&mut tables.resolved, &moved(relocation)));
+        let listed = fixups.applied.iter().rev().map(moved).filter(|relocation| relocation.symbol != 0);
+        listed.for_each(|relocation| write::relocation(&mut tables.resolved, &relocation));
     }
     for &id in layout.images.iter().filter(|_| section.has_slots) {
         if let (SymbolKind::Image(kind), Some(offset)) =
             (program.symbols[id].kind, layout.offset(program, id, image))
         {
-            let (kind, addend) = (RelocationType::of_slot(kind, image), link.format.has_capsule.then_some(0));
+            let (kind, addend) = (
+                RelocationType::of_slot(kind, image),
+                (link.format.has_capsule || link.options.force_rela).then_some(0),
+            );
             add(&Relocation { offset, kind, symbol: numbers.index(link, id), addend });
         }
     }

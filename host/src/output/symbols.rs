@@ -156,6 +156,12 @@ fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
         _ => layout.offset(&link.program, id, image).filter(|_| symbol.is_defined()).unwrap_or(own_value),
     };
     let flags = if keeps_space { symbol.flags } else { symbol.flags.without_space() };
+    let flags = if symbol.flags.space() == Space::SHARED && !link.options.debug && !link.format.is_relocatable
+    {
+        flags.internal()
+    } else {
+        flags
+    };
     let is_kernels_own = matches!(layout.shared_homes.get(&id), Some(Role::KernelShared(_)));
     let binding = if is_kernels_own && link.format.conventions().localises_shared {
         Binding::LOCAL

@@ -98,6 +98,8 @@ impl Pipeline {
         diagnostics.emit_all(self.idle_requests(&steps, inspection))?;
         link.outputs.keep_in_memory = steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
 
+        link.requests.has_passes = steps.iter().any(|step| matches!(step, Step::Pass(_)));
+
         let mut facts = FactStore::new();
         for step in &steps {
             let _span = tracing::error_span!("pass", name = step.name()).entered();

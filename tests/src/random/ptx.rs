@@ -5,7 +5,7 @@
 use super::program::{Function, Linkage, Program, Step, Storage, Variable};
 
 pub fn source(program: &Program, file: usize, arch: &str) -> String {
-    let mut text = format!(".version 8.0\n.target {arch}\n.address_size 64\n");
+    let mut text = format!(".version 8.8\n.target {arch}\n.address_size 64\n");
     text += ".extern .func (.param .b64 result) malloc(.param .b64 size);\n";
     let is_foreign_local = |linkage, homes: &[usize]| linkage == Linkage::Local && !homes.contains(&file);
     for (index, function) in program.functions.iter().enumerate() {

@@ -291,6 +291,11 @@ impl SymbolFlags {
         self.0 & Self::VISIBILITY == Self::INTERNAL
     }
 
+    /// The flags of a symbol that only serves the link.
+    pub fn internal(self) -> Self {
+        Self(self.0 & !Self::VISIBILITY | Self::INTERNAL)
+    }
+
     /// `__managed__`.
     pub fn is_managed(self) -> bool {
         self.0 & Self::MANAGED != 0

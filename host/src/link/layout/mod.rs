@@ -306,7 +306,7 @@ fn check_limits(link: &Link<'_>, layout: &Layout<'_>) {
                 "Entry function '{}' uses too much data for compiler-generated constants ({size:#x} bytes, {BANK_SIZE:#x} max)",
                 name(kernel)
             )),
-            Role::KernelShared(kernel) if !link.format.is_relocatable && size > arch.shared_limit() + arch.reserved_shared() => {
+            Role::KernelShared(kernel) if !link.format.is_relocatable && !link.options.extended_shared && size > arch.shared_limit() + arch.reserved_shared() => {
                 catalogue::TOO_MUCH_SHARED.with(format!(
                     "Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
                     name(kernel),

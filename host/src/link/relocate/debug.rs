@@ -1,8 +1,8 @@
 //! Patches to debug sections that no relocation asks for.
 
-use cubin::debug;
 use cubin::elf::{Bank, names};
 use cubin::reloc::{Field, Patch};
+use cubin::{Image, debug};
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
@@ -12,9 +12,12 @@ use crate::model::{ModuleId, Role, SectionId};
 
 type Patches = IndexVec<SectionId, Fixups>;
 
-pub fn add_patches(link: &Link<'_>, fixups: &mut Patches) {
+pub fn add_patches(link: &Link<'_>, fixups: &mut Patches, image: Image) {
+    rebase_partial_frames(link, fixups, image);
+    if image == Image::Mercury {
+        return;
+    }
     rebase_inlined_names(link, fixups);
-    rebase_partial_frames(link, fixups);
     if link.format.has_capsule && !link.format.is_relocatable {
         clear_unused_registers(link, fixups);
     }
@@ -44,17 +47,15 @@ fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches) {
 }
 
 /// A partial link fills in the links between frame entries, and drops their relocations.
-fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches) {
+fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches, image: Image) {
     for &part in parts(link, names::DEBUG_FRAME) {
         let section = &link.program.sections[part];
-        let start = link.layout.section_offsets[part].unwrap_or(0);
+        let (start, contents) = (link.layout.start(part, image).unwrap_or(0), section.contents_in(image));
         if start != 0 && link.program.modules[section.module].linker().is_some() {
             let relocated: HashSet<_> =
-                section.relocations.iter().map(|relocation| relocation.offset as usize).collect();
-            let links = debug::frame_links(section.contents).filter(|at| !relocated.contains(at));
-            fixups[part]
-                .patches
-                .extend(links.filter_map(|at| moved(Field::LONG, section.contents, at, start)));
+                section.relocations_in(image).iter().map(|relocation| relocation.offset as usize).collect();
+            let links = debug::frame_links(contents).filter(|at| !relocated.contains(at));
+            fixups[part].patches.extend(links.filter_map(|at| moved(Field::LONG, contents, at, start)));
         }
     }
 }

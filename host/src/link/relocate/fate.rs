@@ -85,7 +85,8 @@ impl Site<'_, '_> {
                 (Provider::DynamicShared, _) => {
                     let user =
                         section.role.owner().and_then(|function| link.layout.dynamic_shared.get(&function));
-                    let elsewhere = if link.options.debug { offset().unwrap_or(0) } else { NO_OFFSET };
+                    let elsewhere =
+                        if link.options.is_inspectable() { offset().unwrap_or(0) } else { NO_OFFSET };
                     fill(Some(user.copied().unwrap_or(elsewhere)), None)
                 }
                 (Provider::UserBankSize, _) => {
@@ -150,6 +151,12 @@ impl Site<'_, '_> {
         let Link { program, layout, format, .. } = self.link;
         let kind = if format.is_relocatable { relocation.kind } else { relocation.kind.without_tables() };
         let mut kept = Relocation { kind, ..relocation.against(program.unaliased(target)) };
+        if self.link.options.force_rela && kept.addend.is_none() {
+            let field = if let Some(Action::Fill(field)) = kind.action() { Some(field) } else { None };
+            kept.addend = Some(
+                field.map_or(0, |field| field.addend(&self.section.contents[relocation.offset as usize..])),
+            );
+        }
         if program.symbols[target].kind != SymbolKind::Section {
             return Ok(Fate::Kept(kept, None));
         }

@@ -52,8 +52,8 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         if link.diagnostics.stop_on_errors().is_err() {
             return Ok(());
         }
+        debug::add_patches(link, &mut all.0[image as usize], image);
     }
-    debug::add_patches(link, &mut all.0[Image::Sass as usize]);
     link.fixups = all;
     Ok(())
 }

@@ -188,7 +188,7 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
         }
     }
     let align = widest.unwrap_or(1).max(if declares_dynamic { DYNAMIC_ALIGN } else { 1 });
-    if link.options.debug && (declares_dynamic || !contested.is_empty()) {
+    if link.options.is_inspectable() && (declares_dynamic || !contested.is_empty()) {
         // A debugger finds the variables that belong to no one kernel in a section of their own.
         let section = layout.section(Role::OtherShared);
         (section.size, section.align) = (overlay_size + reserved, align);

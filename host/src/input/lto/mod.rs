@@ -1,0 +1,113 @@
+//! Link-time optimisation: all inputs' LTO IR becomes one piece of PTX, and that becomes one cubin.
+
+mod nvjitlink;
+mod recorded;
+
+use nvjitlink::Compiler;
+
+use super::ptx::{self, Ptx};
+use crate::diagnostics::{Diagnostic, catalogue, text};
+use crate::link::Link;
+use crate::model::is_driver_function;
+use crate::options::{KeptKernels, LtoScope};
+
+/// What messages call the result.
+pub const NAME: &str = "lto.cubin";
+
+/// One translation unit.
+pub struct Ir {
+    /// The input that holds it.
+    pub file: String,
+    pub fatbin: Vec<u8>,
+    pub options: String,
+}
+
+pub enum Product {
+    /// The output itself: the PTX that was asked for, or ptxas's cubin of the whole program.
+    Finished(Vec<u8>),
+    /// A cubin to link with the other inputs.
+    Relocatable(Vec<u8>),
+}
+
+/// `is_all_code` says that no other input has device code. What the compilers say is added to `messages`.
+pub fn compile(
+    link: &Link<'_>,
+    inputs: &[Ir],
+    is_all_code: bool,
+    messages: &mut Vec<Diagnostic>,
+) -> Result<Product, Diagnostic> {
+    let (options, arch) = (link.options, link.options.arch);
+    let spread = recorded::reconcile(inputs, options.compilers.max_registers, messages)?;
+    let root = options.toolkit.root().map_err(|problem| problem.note("-dlto needs its compilers"))?;
+    let compiler = Compiler::load(root)?;
+    let mut common = vec![format!("-arch={arch}"), "-lto".into(), "-ptx".into(), "-no-cache".into()];
+    common.extend(spread.max_registers.map(|count| format!("-maxrregcount={count}")));
+    common.extend(spread.line_info.then(|| "-lineinfo".into()));
+    common.extend(options.debug.then(|| "-g".into()));
+    common.extend(options.compilers.nvvm.iter().cloned());
+    let run = |more: Vec<String>| {
+        let failed = |causes| catalogue::COMPILER_FAILED.with("elfLink JIT compile failed").notes(causes);
+        compiler.compile(inputs, &[common.clone(), more].concat()).map_err(failed)
+    };
+
+    let may_be_whole =
+        is_all_code && !options.relocatable && options.compilers.lto == Some(LtoScope::WholeIfPossible);
+    let whole = may_be_whole
+        .then(|| run(used_names(link)))
+        .transpose()?
+        .filter(|compiled| stands_alone(&compiled.ptx));
+    let is_whole = whole.is_some() && !link.requests.has_passes && !options.needs_own_link();
+    let compiled = whole.map_or_else(|| run(vec!["-Xnvvm=--force-device-c".into()]), Ok)?;
+    if !compiled.remarks.is_empty() {
+        let is_warning = compiled.remarks.iter().any(|line| line.to_lowercase().contains("warning"));
+        let kind = if is_warning { &catalogue::COMPILER_WARNING } else { &catalogue::COMPILER_INFO };
+        messages.push(kind.with("NVVM remarked on the LTO IR").notes(compiled.remarks));
+    }
+    if options.compilers.emit_ptx {
+        return Ok(Product::Finished(compiled.ptx));
+    }
+
+    let mut flags: Vec<_> =
+        spread.max_registers.map(|count| format!("-maxrregcount={count}")).into_iter().collect();
+    flags.extend(options.debug.then(|| "-g".into()));
+    // No link follows that could report the kernels' resources.
+    flags.extend((is_whole && options.verbose).then(|| "-v".into()));
+    let flags = flags.join(" ");
+    let cubin = ptx::compile(
+        &Ptx { file: "lto.ptx", text: &compiled.ptx, options: flags.as_bytes(), arch, is_whole },
+        options,
+        messages,
+    )?;
+    Ok(if is_whole { Product::Finished(cubin) } else { Product::Relocatable(cubin) })
+}
+
+/// The options that let the compiler remove the kernels and variables that the host does not use.
+fn used_names(link: &Link<'_>) -> Vec<String> {
+    let of_host = |patterns: &[Vec<u8>]| patterns.iter().map(|pattern| text(pattern).into_owned()).collect();
+    let containing = |parts: &[String]| parts.iter().map(|part| format!("*{part}*")).collect();
+    let (kernels, variables): (Vec<_>, Vec<_>) = match (&link.options.kept_kernels, &link.inputs.used_kernels)
+    {
+        (KeptKernels::Matching { kernels, variables }, _) => (containing(kernels), containing(variables)),
+        (KeptKernels::NamedByHost, Some(kernels)) => (of_host(kernels), of_host(&link.inputs.used_variables)),
+        _ => return Vec::new(),
+    };
+    let kernels = kernels.into_iter().map(|pattern| format!("-kernels-used={pattern}"));
+    let variables = variables.into_iter().map(|pattern| format!("-variables-used={pattern}"));
+    kernels.chain(variables).chain(["-optimize-unused-variables".into()]).collect()
+}
+
+/// Whether the PTX has a kernel, and needs nothing that the driver does not supply.
+fn stands_alone(ptx: &[u8]) -> bool {
+    let declarations = || {
+        ptx.split(|&byte| byte == b'\n')
+            .filter(|line| line.starts_with(b"."))
+            .map(|line| line.split(u8::is_ascii_whitespace))
+    };
+    let is_supplied = |mut words: std::slice::Split<'_, u8, _>| {
+        words.any(|word: &[u8]| {
+            word == b".shared" || is_driver_function(word.strip_suffix(b"(").unwrap_or(word))
+        })
+    };
+    declarations().any(|mut words| words.any(|word| word == b".entry"))
+        && declarations().filter(|words| words.clone().next() == Some(b".extern")).all(is_supplied)
+}

@@ -1,0 +1,135 @@
+//! NVIDIA's compiler from LTO IR to PTX, loaded at run time. It is never asked to link machine code.
+
+#![expect(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+
+use libloading::Library;
+
+use super::Ir;
+use crate::diagnostics::{Diagnostic, catalogue};
+
+type Handle = *mut c_void;
+type Status = c_int;
+
+const SUCCESS: Status = 0;
+const FATBIN_INPUT: c_int = 4;
+/// Where installations keep their libraries, from the toolkit's root.
+const FOLDERS: [&str; 3] = ["lib64", "lib", "../nvjitlink/lib"];
+const FILES: [&str; 3] = ["libnvJitLink.so", "libnvJitLink.so.13", "libnvJitLink.so.12"];
+
+pub struct Compiler(&'static Library);
+
+/// What a compilation gave.
+pub struct Compiled {
+    pub ptx: Vec<u8>,
+    /// What the compiler said on the way.
+    pub remarks: Vec<String>,
+}
+
+impl Compiler {
+    /// Looks in the toolkit, and then where the system keeps libraries.
+    pub fn load(root: &Path) -> Result<Self, Diagnostic> {
+        let folders = FOLDERS.map(|folder| root.join(folder));
+        let in_toolkit =
+            folders.iter().flat_map(|folder| FILES.map(|file| folder.join(file))).find(|path| path.is_file());
+        let candidates = in_toolkit.map_or_else(|| FILES.map(PathBuf::from).to_vec(), |path| vec![path]);
+        let mut problem = catalogue::NO_TOOLKIT.with("Could not load libnvJitLink, which -dlto needs");
+        for path in candidates {
+            // SAFETY: the library is part of the toolkit that the user chose, and is never unloaded.
+            match unsafe { Library::new(&path) } {
+                Ok(library) => return Ok(Self(Box::leak(Box::new(library)))),
+                Err(error) if path.is_file() => {
+                    problem = problem.note(
+                        std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
+                    )
+                }
+                Err(_) => {}
+            }
+        }
+        let folders = folders.map(|folder| folder.display().to_string()).join(", ");
+        Err(problem.note(format!("looked in {folders} and the system's library path")))
+    }
+
+    /// # Safety
+    /// `F` must be the function's type in `nvJitLink.h`.
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Vec<String>> {
+        // SAFETY: the caller's promise.
+        let symbol = unsafe { self.0.get::<F>(format!("nvJitLink{name}").as_bytes()) };
+        symbol
+            .map(|symbol| *symbol)
+            .map_err(|_| vec![format!("libnvJitLink has no function nvJitLink{name}")])
+    }
+
+    /// An error is the lines that the compiler gave as the cause.
+    pub fn compile(&self, inputs: &[Ir], options: &[String]) -> Result<Compiled, Vec<String>> {
+        let c_string =
+            |text: &str| CString::new(text).map_err(|_| vec![format!("'{text}' holds a NUL byte")]);
+        let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
+        let names = inputs.iter().map(|input| c_string(&input.file)).collect::<Result<Vec<_>, _>>()?;
+        let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        // SAFETY: the types are those of the header. Every pointer outlives the handle, which is destroyed once.
+        unsafe {
+            let create = self
+                .function::<unsafe extern "C" fn(*mut Handle, u32, *const *const c_char) -> Status>(
+                    "Create",
+                )?;
+            let add = self
+                .function::<unsafe extern "C" fn(Handle, c_int, *const u8, usize, *const c_char) -> Status>(
+                    "AddData",
+                )?;
+            let complete = self.function::<unsafe extern "C" fn(Handle) -> Status>("Complete")?;
+            let destroy = self.function::<unsafe extern "C" fn(*mut Handle) -> Status>("Destroy")?;
+
+            let mut handle = null_mut();
+            let works = create(&raw mut handle, pointers.len() as u32, pointers.as_ptr()) == SUCCESS
+                && inputs.iter().zip(&names).all(|(input, name)| {
+                    add(handle, FATBIN_INPUT, input.fatbin.as_ptr(), input.fatbin.len(), name.as_ptr())
+                        == SUCCESS
+                })
+                && complete(handle) == SUCCESS;
+            if handle.is_null() {
+                return Err(vec!["libnvJitLink did not start".into()]);
+            }
+            let logs = [self.text(handle, "InfoLog"), self.text(handle, "ErrorLog")].into_iter().flatten();
+            let remarks = logs.flat_map(|log| lines(&log)).collect();
+            let ptx = works.then(|| self.text(handle, "LinkedPtx")).flatten();
+            destroy(&raw mut handle);
+            match ptx {
+                Some(ptx) => Ok(Compiled { ptx, remarks }),
+                None => Err(remarks),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `handle` must be live.
+    unsafe fn text(&self, handle: Handle, what: &str) -> Option<Vec<u8>> {
+        // SAFETY: each text has such a pair of functions, and the buffer has the size that the first gives.
+        unsafe {
+            let size_of = self
+                .function::<unsafe extern "C" fn(Handle, *mut usize) -> Status>(&format!("Get{what}Size"))
+                .ok()?;
+            let copy = self
+                .function::<unsafe extern "C" fn(Handle, *mut u8) -> Status>(&format!("Get{what}"))
+                .ok()?;
+            let mut size = 0;
+            (size_of(handle, &raw mut size) == SUCCESS).then_some(())?;
+            let mut text = vec![0; size + 1];
+            (copy(handle, text.as_mut_ptr()) == SUCCESS).then_some(())?;
+            text.truncate(memchr::memchr(0, &text).unwrap_or(size));
+            Some(text)
+        }
+    }
+}
+
+fn lines(log: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(log)
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .map(String::from)
+        .collect()
+}
