@@ -1,7 +1,7 @@
 //! `.nv.compat`: the instruction-set features that a cubin needs, from sm_90 on.
 
 use crate::arch::Variant;
-use crate::info::{Attribute, Record, Records, Value};
+use crate::info::{Attribute, FIRST_MERCURY_VERSION, Record, Records, Value};
 use crate::{Format, named_numbers};
 
 named_numbers! {
@@ -44,9 +44,6 @@ impl Feature {
             }
             Self::OPPORTUNISTIC_FINALIZATION => Some(given.max()?.min(1)).filter(|&on| on == 0 || !is_recent),
             Self::ABI_VERSION | Self::REVISION => given.max(),
-            Self::FASTPATH_FINALIZE if format.has_capsule => {
-                Some(given.reduce(|left, right| left & right).filter(|_| all_give).unwrap_or(0))
-            }
             Self::FASTPATH_FINALIZE if is_recent => given.reduce(|left, right| left & right),
             Self::INTERNAL_TARGET if is_recent => values.map(|value| value.unwrap_or(UNKNOWN_TARGET)).max(),
             Self::FINALIZER_VERSION if is_recent && (all_give || format.has_capsule) => given.max(),
@@ -63,39 +60,45 @@ pub fn unknown_feature(records: Records<'_>) -> Option<Feature> {
         .find(|&feature| feature > Feature::MIN_FINALIZER_VERSION)
 }
 
-/// What one input brings to a link.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Input<'a> {
-    /// Its `.nv.compat`.
-    pub records: Records<'a>,
-    /// Whether any of its code is in the output.
-    pub has_code: bool,
-    /// Whether it was compiled for another GPU than the target.
-    pub is_retargeted: bool,
+/// An input's `FASTPATH_FINALIZE` mask.
+pub fn fast_path(records: Records<'_>) -> Option<u32> {
+    Some(records.get(Attribute(Feature::FASTPATH_FINALIZE.0))?.number())
 }
 
-/// The section for a cubin that is linked from these inputs.
-pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Input<'a>>) -> Vec<u8> {
-    let mut inputs: Vec<_> = inputs.filter(|input| input.records.size() != 0).collect();
+/// The section for a cubin that is linked from inputs with these records. With a capsule, `fast_path`
+/// is the mask for the code that stays.
+pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Records<'a>>, fast_path: u32) -> Vec<u8> {
+    let mut inputs: Vec<_> = inputs.filter(|records| records.size() != 0).collect();
     inputs.dedup();
     let (mut bytes, mut seen) = (Vec::new(), Vec::new());
+    let record = |feature: Feature, value| Record { attribute: Attribute(feature.0), value };
+    let mut implied = Vec::new();
     if format.conventions().has_cuda_note {
-        let value = Value::Byte((format.arch.variant == Variant::Specific).into());
-        Record { attribute: Attribute(Feature::ACCELERATOR_TARGET.0), value }.write(&mut bytes);
+        record(Feature::ACCELERATOR_TARGET, Value::Byte((format.arch.variant == Variant::Specific).into()))
+            .write(&mut bytes);
+        if format.has_capsule {
+            // CUDA 12 leaves these out.
+            let is_recent = format.conventions().describes_finalizer;
+            let version = if is_recent { Feature::MERCURY_VERSION } else { Feature::ABI_VERSION };
+            implied.push(record(version, Value::Half(FIRST_MERCURY_VERSION)));
+            implied.push(record(Feature::FASTPATH_FINALIZE, Value::Bytes(&[])));
+            implied.extend(
+                is_recent.then(|| record(Feature::INTERNAL_TARGET, Value::Byte(UNKNOWN_TARGET as u8))),
+            );
+        }
     }
-    for Record { attribute, value } in inputs.iter().flat_map(|input| input.records) {
+    for record in inputs.iter().copied().flatten().chain(implied.iter().copied()) {
+        let Record { attribute, value } = record;
         if seen.contains(&attribute) {
             continue;
         }
         seen.push(attribute);
-        let feature = Feature(attribute.0);
-        let is_about_code = feature == Feature::FASTPATH_FINALIZE && format.has_capsule;
-        let value_of = |input: &Input<'_>| match input.records.get(attribute) {
-            _ if is_about_code && input.is_retargeted => Some(0),
-            record => Some(record?.number()),
+        let values = inputs.iter().map(|records| Some(records.get(attribute)?.number()));
+        let number = match Feature(attribute.0) {
+            Feature::FASTPATH_FINALIZE if format.has_capsule => Some(fast_path),
+            feature => feature.combine(format, values).or(implied.contains(&record).then(|| record.number())),
         };
-        let values = inputs.iter().filter(|input| input.has_code || !is_about_code).map(value_of);
-        let Some(number) = feature.combine(format, values) else { continue };
+        let Some(number) = number else { continue };
         let wide = u64::from(number).to_le_bytes();
         let value = match value {
             Value::Bytes(_) => Value::Bytes(&wide),

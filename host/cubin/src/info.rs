@@ -36,7 +36,7 @@ named_numbers! {
         TCGEN05_2CTA_USED = 0x52,
         REG_RECONFIG = 0x54,
         SANITIZE = 0x5c,
-        CLUSTER_LAUNCH_CONTROL_USED = 0x62,
+        MERCURY_ISA_VERSION = 0x5f,
         PREEXIT_USED = 0x6d,
     }
 }
@@ -75,6 +75,9 @@ pub const UNKNOWN_STACK: u32 = u32::MAX;
 pub const UNKNOWN_MBARRIERS: u16 = u16::MAX;
 /// The bit of `SPARSE_MMA_MASK` that stands for code whose compiler recorded no mask.
 pub const UNKNOWN_SPARSE_MMA: u16 = 0x8000;
+
+/// Version 1.0 of the Mercury instruction set, which is that of code that names none.
+pub const FIRST_MERCURY_VERSION: u16 = 0x100;
 
 /// What a record holds.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -16,6 +16,7 @@ pub mod host;
 pub mod info;
 
 pub mod note;
+pub mod portable;
 pub mod reloc;
 
 pub use arch::Arch;

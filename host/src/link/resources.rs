@@ -190,6 +190,9 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
             }
         }
     }
+    if function.calls.iter().any(|&callee| link.program.is_alias(link.resolution.of(callee))) {
+        needs.sparse_mma |= info::UNKNOWN_SPARSE_MMA;
+    }
     needs
 }
 

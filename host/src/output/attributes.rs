@@ -5,6 +5,8 @@ use cubin::Image;
 use cubin::elf::Bank;
 use cubin::info::{self, Attribute, Record, Value, write_words};
 
+use foldhash::HashMap;
+
 use super::numbering::SymbolNumbers;
 use crate::link::Link;
 use crate::link::resources;
@@ -15,11 +17,21 @@ pub struct Attributes<'w, 'a> {
     link: &'w Link<'a>,
     numbers: &'w SymbolNumbers,
     image: Image,
+    alias_counts: HashMap<FunctionId, usize>,
 }
 
 impl<'w, 'a> Attributes<'w, 'a> {
     pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers, image: Image) -> Self {
-        Self { link, numbers, image }
+        let mut alias_counts = HashMap::default();
+        let aliases = link
+            .resolution
+            .definitions
+            .iter()
+            .filter(|&&id| link.program.is_alias(id) && numbers.index(link, id) != 0);
+        aliases
+            .filter_map(|&id| link.program.function_of(id))
+            .for_each(|function| *alias_counts.entry(function).or_default() += 1);
+        Self { link, numbers, image, alias_counts }
     }
 
     fn copy(&self, out: &mut Vec<u8>, module: &Module<'_>, record: &Record<'_>) {
@@ -123,6 +135,12 @@ impl<'w, 'a> Attributes<'w, 'a> {
             Attribute::SPARSE_MMA_MASK,
             Value::Half(mask),
         );
+        let lacks_version = || function.records().get(Attribute::MERCURY_ISA_VERSION).is_none();
+        update(
+            link.format.has_capsule && link.format.conventions().has_cuda_note && lacks_version(),
+            Attribute::MERCURY_ISA_VERSION,
+            Value::Half(info::FIRST_MERCURY_VERSION),
+        );
         update(!externs.is_empty(), Attribute::EXTERNS, Value::Bytes(&externs));
 
         let mut out = Vec::with_capacity(function.records().size());
@@ -136,6 +154,13 @@ impl<'w, 'a> Attributes<'w, 'a> {
             }
         }
         updates.iter().for_each(|update| update.write(&mut out));
+        // An alias has no mask, so nvlink gives it the unknown one, and that lands in its function's section.
+        for _ in
+            0..self.alias_counts.get(&id).copied().filter(|_| link.resources.records_sparse_mma).unwrap_or(0)
+        {
+            Record { attribute: Attribute::SPARSE_MMA_MASK, value: Value::Half(info::UNKNOWN_SPARSE_MMA) }
+                .write(&mut out);
+        }
         (own.is_some() || !out.is_empty()).then_some(out)
     }
 }

@@ -1,11 +1,12 @@
 //! What the output says about the tools that made it and the GPUs that can run it.
 
-use cubin::compat;
 use cubin::note::{CudaNote, ToolNote};
+use cubin::{compat, portable};
 
 use index_vec::index_vec;
 
 use crate::link::Link;
+use crate::model::ModuleId;
 
 /// The lowest PTX target of the inputs.
 pub fn virtual_arch(link: &Link<'_>) -> u16 {
@@ -34,16 +35,37 @@ pub fn cuda(link: &Link<'_>) -> Vec<u8> {
 }
 
 pub fn compat(link: &Link<'_>) -> Vec<u8> {
-    let program = &link.program;
-    let mut has_code = index_vec![false; program.modules.len()];
-    link.live
+    let fast_path = if link.format.has_capsule { fast_path(link) } else { 0 };
+    compat::merge(link.format, link.program.modules.iter().map(|module| module.compat), fast_path)
+}
+
+/// The GPUs that can run all of the output's machine code as it is.
+fn fast_path(link: &Link<'_>) -> u32 {
+    let (program, arch) = (&link.program, link.options.arch);
+    let mut code = index_vec![Vec::new(); program.modules.len()];
+    for section in
+        link.live.functions.iter().map(|&function| &program.sections[program.functions[function].code])
+    {
+        code[section.module].push(section.contents);
+    }
+    let mut function_counts = index_vec![0; program.modules.len()];
+    program
         .functions
         .iter()
-        .for_each(|&function| has_code[program.function_symbol(function).module] = true);
-    let inputs = program.modules.iter().zip(has_code).map(|(module, has_code)| compat::Input {
-        records: module.compat,
-        has_code,
-        is_retargeted: module.arch_number != link.options.arch.number,
-    });
-    compat::merge(link.format, inputs)
+        .for_each(|function| function_counts[program.sections[function.code].module] += 1);
+    let mask = |id: ModuleId| {
+        let (module, stated) = (&program.modules[id], compat::fast_path(program.modules[id].compat));
+        // What held the module back may have been removed.
+        let may_improve =
+            portable::is_partial(stated) && (stated.is_none() || code[id].len() < function_counts[id]);
+        let found = may_improve.then(|| portable::family_mask(arch, code[id].iter().copied())).flatten();
+        found.or(stated).filter(|_| module.arch_number == arch.number).unwrap_or(0)
+    };
+    program
+        .modules
+        .indices()
+        .filter(|&id| !code[id].is_empty())
+        .map(mask)
+        .reduce(|left, right| left & right)
+        .unwrap_or(0)
 }

@@ -60,8 +60,7 @@ pub fn add_names<'a>(
         Entry::Table(table) => add_name(table.name(link)),
         Entry::Section(id) => {
             let role = layout.sections[id].role;
-            let is_made_by_linker =
-                matches!(role, Role::Pool(kernel) if program.functions[kernel].pool.is_none());
+            let is_made_by_linker = matches!(role, Role::Pool(kernel) if program.functions[kernel].pool.is_none() || layout.sections[id].parts.len() > 1);
             let image = if is_plain && is_made_by_linker { Image::Mercury } else { Image::Sass };
             let name = Name::of_section_symbol(program, role, image);
             let offset = add_name(name);
@@ -151,7 +150,7 @@ fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
     };
     let value = match (symbol.flags.space(), image) {
         (Space::SHARED | Space::RESERVED_SHARED, _) if link.format.is_relocatable => own_value,
-        (Space::SHARED, Image::Sass) => layout.debug_address(link.options.arch, id),
+        (Space::SHARED, Image::Sass) => layout.debug_address(link.format, id),
         (Space::SHARED, Image::Mercury) => layout.offset(&link.program, id, image).unwrap_or(0),
         _ => layout.offset(&link.program, id, image).filter(|_| symbol.is_defined()).unwrap_or(own_value),
     };

@@ -13,18 +13,33 @@ use crate::tools;
 
 /// Builds the program with this seed in `folder`, and links it with both linkers.
 pub fn compare(folder: &Path, warpld: &Path, seed: u64, arch: &str) -> Comparison {
-    let program = program::Program::new(seed);
+    let mut program = program::Program::new(seed);
+    let is_mercury = cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury();
+    // Under -g the finalizer changes optimised code, which warpld leaves alone.
+    let is_debug = is_mercury && program.link_flags.contains(&"-g".into());
+    if is_mercury {
+        program.drop_copied_jump_tables();
+    }
+    if is_debug {
+        program.make_copies_alike();
+    }
     let mut arguments = vec![format!("-arch={arch}")];
     for file in 0..program.files {
         let (source, cubin) = (format!("{file}.ptx"), format!("{file}.cubin"));
         fs::write(folder.join(&source), ptx::source(&program, file, arch)).unwrap();
         tools::succeed(
             tools::command(folder, tools::tool("ptxas"), ["-c", "-arch", arch, &source, "-o", &cubin])
-                .args(program.has_line_info.then_some("-lineinfo")),
+                .args(is_debug.then_some("-g").or(program.has_line_info.then_some("-lineinfo"))),
         );
         arguments.push(cubin);
     }
     arguments.extend(program.link_flags);
     fs::write(folder.join("link.args"), arguments.join("\n")).unwrap();
     Comparison::run(folder, warpld, &arguments)
+}
+
+/// Whether nvlink fails on a program for a reason that `docs/compatibility.md` lists.
+pub fn hits_known_bug(comparison: &Comparison) -> bool {
+    comparison.nvlink.run.stderr.contains("Internal error: unexpected reloc")
+        && comparison.warpld.cubin.is_some()
 }

@@ -100,6 +100,22 @@ impl Program {
         builder.program
     }
 
+    /// From sm_100 nvlink zeroes the jump table of a weak function that replaces another copy.
+    pub fn drop_copied_jump_tables(&mut self) {
+        for function in self.functions.iter_mut().filter(|function| function.homes.len() > 1) {
+            function.steps.retain(|step| !matches!(step, Step::JumpTable(_)));
+        }
+    }
+
+    /// From sm_100 nvlink writes stray memory into the register table of a copy that a shorter one replaces.
+    pub fn make_copies_alike(&mut self) {
+        for function in &mut self.functions {
+            let (pressure, omitted) = (function.pressure[0], function.omitted[0]);
+            function.pressure.fill(pressure);
+            function.omitted.fill(omitted);
+        }
+    }
+
     /// Whether code or data in all of `files` can name something.
     fn is_visible(linkage: Linkage, homes: &[usize], files: &[usize]) -> bool {
         linkage != Linkage::Local || files == homes

@@ -5,9 +5,9 @@ mod banks;
 mod order;
 pub mod shared;
 
-use cubin::Image;
-use cubin::arch::{Arch, BANK_SIZE};
+use cubin::arch::BANK_SIZE;
 use cubin::elf::Home;
+use cubin::{Format, Image};
 use foldhash::HashMap;
 use index_vec::{IndexVec, define_index_type, index_vec};
 
@@ -105,8 +105,9 @@ impl<'a> Layout<'a> {
     }
 
     /// A shared variable's address as a debugger needs it, which counts the reserved bytes.
-    pub fn debug_address(&self, arch: Arch, id: SymbolId) -> u64 {
-        let is_alone = self.shared_homes.get(&id) == Some(&Role::OtherShared)
+    pub fn debug_address(&self, Format { arch, has_capsule, .. }: Format, id: SymbolId) -> u64 {
+        let is_alone = !has_capsule
+            && self.shared_homes.get(&id) == Some(&Role::OtherShared)
             && self.size(Role::OtherShared) == Some(arch.reserved_shared());
         self.allocated.get(&id).copied().unwrap_or(0) + if is_alone { 0 } else { arch.reserved_shared() }
     }

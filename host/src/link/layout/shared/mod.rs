@@ -182,7 +182,7 @@ pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
     let reserved = link.options.arch.reserved_shared();
     for (block, &kernel) in blocks.iter().zip(kernels) {
         let align = block.align.max(widest.unwrap_or(0));
-        if is_kept(block.end, reserved, align) {
+        if is_kept(block.end, if link.format.has_capsule { 0 } else { reserved }, align) {
             let section = layout.section(Role::KernelShared(kernel));
             (section.size, section.align) = (block.end + reserved, align);
         }
