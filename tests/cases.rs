@@ -24,13 +24,16 @@ const DEBUG: Mode = Mode { name: "debug", compile: Some("-G"), link: Some("-g") 
 
 fn matrix() -> Vec<(&'static str, Mode)> {
     if std::env::var("WARPLD_TEST_MATRIX").is_ok_and(|matrix| matrix == "full") {
-        let archs = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"];
+        let archs = [
+            "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a",
+            "sm_100f", "sm_103", "sm_110", "sm_120", "sm_121",
+        ];
         return archs
             .into_iter()
             .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG].map(|mode| (arch, mode)))
             .collect();
     }
-    vec![("sm_80", OPTIMISED), ("sm_90", LINE_INFO), ("sm_90", DEBUG)]
+    vec![("sm_80", OPTIMISED), ("sm_90", DEBUG), ("sm_100", LINE_INFO)]
 }
 
 fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
@@ -66,6 +69,7 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
                     source.with_extension("cubin").file_name().unwrap().to_string_lossy().into_owned();
                 tools::succeed(
                     tools::command(folder.path(), tools::tool("ptxas"), ["-c", "-arch", arch, "-o", &cubin])
+                        .args(mode.link)
                         .arg(&source),
                 );
                 arguments.push(cubin);
@@ -77,6 +81,15 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
     let comparison =
         Comparison::run(folder.path(), env!("CARGO_BIN_EXE_warpld-under-test").as_ref(), &arguments);
     let mut problems = comparison.differences();
+    // Under -g the finalizer adds instructions to optimised code, such as cudadevrt's.
+    let has_runtime =
+        comparison.nvlink.registration.as_ref().is_some_and(|text| text.contains("device_runtime"));
+    if mode.link.is_some()
+        && has_runtime
+        && cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury()
+    {
+        problems.retain(|problem| !problem.starts_with('.') || problem.starts_with(".nv.merc"));
+    }
     // -G changes register counts and keeps dead code, so it can change which links fail.
     let must_fail = case.file_name().unwrap().to_string_lossy().starts_with("error-");
     if mode.link.is_none() && must_fail != comparison.nvlink.cubin.is_none() {

@@ -32,12 +32,20 @@ pub fn link(folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> L
 
 impl Linked {
     /// The first line of each message, without the program's name. nvlink repeats some warnings.
-    fn messages(&self) -> Vec<&str> {
+    fn messages(&self) -> Vec<String> {
         let lines = self.run.stderr.lines().filter_map(|line| Some(line.split_once(' ')?.1));
-        let mut messages: Vec<_> = lines.filter(|line| !line.starts_with(' ')).collect();
+        let mut messages: Vec<_> =
+            lines.filter(|line| !line.starts_with(' ')).map(without_barriers).collect();
         messages.dedup();
         messages
     }
+}
+
+/// From 13.4 nvlink reports a stale count for a kernel that has no barriers. The cubins have the counts too.
+fn without_barriers(line: &str) -> String {
+    let is_count = |part: &&str| part.starts_with("used ") && part.ends_with(" barriers");
+    let is_reliable = std::env::var("WARPLD_TEST_TOOLKIT").map_or(true, |release| &*release < "13.4");
+    line.split(", ").filter(|part| is_reliable || !is_count(part)).collect::<Vec<_>>().join(", ")
 }
 
 /// Both linkers' results.
@@ -73,7 +81,7 @@ impl Comparison {
             );
             return problems;
         }
-        let report = |lines: &[&str]| {
+        let report = |lines: &[String]| {
             lines.iter().filter(|line| line.starts_with("info")).map(ToString::to_string).collect::<Vec<_>>()
         };
         if problems.is_empty() && (expected.len() != found.len() || report(&expected) != report(&found)) {

@@ -10,10 +10,15 @@ pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The pinned toolkit, which is installed on first use.
+/// A pinned toolkit, which is installed on first use.
+pub fn toolkit_of(release: &str) -> PathBuf {
+    succeed(Command::new(project().join("scripts/get-cuda")).arg(release)).trim().into()
+}
+
+/// The toolkit that tests use: 13.0, or the one that `WARPLD_TEST_TOOLKIT` names.
 pub fn toolkit() -> &'static Path {
     static ROOT: OnceLock<PathBuf> = OnceLock::new();
-    ROOT.get_or_init(|| succeed(&mut Command::new(project().join("scripts/get-cuda"))).trim().into())
+    ROOT.get_or_init(|| toolkit_of(&std::env::var("WARPLD_TEST_TOOLKIT").unwrap_or("13.0".into())))
 }
 
 /// One of the toolkit's programs.

@@ -63,8 +63,102 @@ fn mistakes_get_nvlinks_messages() {
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
     let sandbox = Sandbox::new();
-    sandbox.refuse(&format!("{SAMPLE} -lto"), 1, &["'--link-time-opt' is not supported"]);
-    sandbox.refuse("-arch sm_100 kernel.cubin", 1, &["sm_100 is not supported"]);
+    sandbox.refuse(&format!("{SAMPLE} -uidx table"), 1, &["'--uidx-file' is not supported"]);
+    sandbox.refuse(
+        &format!("{SAMPLE} --binary-kind=mercury"),
+        1,
+        &["Value 'mercury' is not defined for option 'binary-kind'"],
+    );
+    sandbox.refuse(&format!("{SAMPLE} --binary-kind=capmerc"), 1, &["needs sm_100 or later"]);
+}
+
+#[test]
+fn every_option_in_nvlinks_help_is_known() {
+    let sandbox = Sandbox::new();
+    for release in ["13.0", "13.5"] {
+        let help = sandbox.run(&format!("{}/bin/nvlink --help", tools::toolkit_of(release).display()));
+        let headings = help.lines().filter(|line| line.starts_with("--"));
+        let words = headings.flat_map(|line| line.split([' ', '(', ')']));
+        let options: Vec<_> = words.filter(|word| word.starts_with('-')).collect();
+        assert!(options.len() > 80);
+        for option in options {
+            let run = sandbox.warpld(option);
+            assert!(!run.stderr.contains("Unknown option"), "{option}: {run:?}");
+        }
+    }
+}
+
+#[test]
+fn host_linker_scripts_are_nvlinks() {
+    let sandbox = Sandbox::new();
+    for flags in [
+        "-ghls lcs-aug",
+        "-ghls lcs-abs",
+        "--gen-host-linker-script=lcs-abs --shared --host-ccbin gcc",
+        "-ghls lcs-abs -r",
+    ] {
+        sandbox.run(&format!("nvlink {flags} -o theirs"));
+        sandbox.run(&format!("{WARPLD} {flags} -o ours"));
+        assert_eq!(
+            String::from_utf8(sandbox.read("ours")),
+            String::from_utf8(sandbox.read("theirs")),
+            "{flags}"
+        );
+    }
+    sandbox.refuse("-ghls lcs-abs --host-ccbin absent", 1, &["script from 'absent'"]);
+}
+
+#[test]
+fn the_call_graph_is_printed_as_nvlink_prints_it() {
+    let sandbox = Sandbox::new();
+    sandbox.compile(
+        "graph",
+        "-arch=sm_90 -rdc=true -cubin",
+        "#include <cstdio>
+__device__ __noinline__ int leaf(int x) { return printf(\"%d\", x); }
+__device__ int (*pointer)(int) = leaf;
+__device__ void unused() {}
+__global__ void kernel(int* p) { *p = pointer(leaf(*p)); }",
+    );
+    let line = "-arch sm_90 graph.cubin -o out.cubin -dump-callgraph --dot-file";
+    let theirs = tools::run(&mut tools::command(
+        sandbox.folder(),
+        tools::tool("nvlink"),
+        format!("{line} theirs").split(' '),
+    ));
+    assert_eq!(sandbox.warpld(&format!("{line} ours")).stderr, theirs.stderr.replace(" *", "*"));
+    assert_eq!(sandbox.read("ours"), sandbox.read("theirs"));
+    assert!(
+        sandbox
+            .warpld(&format!("{line} ours -dump-callgraph-no-demangle"))
+            .stderr
+            .contains("^_Z6kernelPi [24]")
+    );
+}
+
+#[test]
+fn hidden_options_change_the_cubin_as_with_nvlink() {
+    let sandbox = Sandbox::new();
+    sandbox.run("nvcc -arch=sm_80 -dc kernel.cu library.cu");
+    let line = "-arch sm_80 kernel.o library.o";
+    assert!(
+        !sandbox
+            .agree_and_link(&format!("{line} --force-rela"))
+            .keys()
+            .any(|name| name.starts_with(".rel.text"))
+    );
+    assert!(
+        sandbox
+            .agree_and_link(&format!("{line} -preserve-relocs"))
+            .contains_key(".nv.resolvedrela.debug_frame")
+    );
+    sandbox.assemble(
+        "wide",
+        "sm_80",
+        ".shared .b8 wide[60000]; .visible .entry kernel() { st.volatile.shared.u8 [wide], 1; ret; }",
+    );
+    assert_eq!(sandbox.agree("-arch sm_80 wide.cubin").warpld.run.status, Some(255));
+    sandbox.agree_and_link("-arch sm_80 wide.cubin --enable-extended-smem true");
 }
 
 #[test]

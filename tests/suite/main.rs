@@ -2,13 +2,18 @@
 
 mod bad_inputs;
 mod command_line;
+mod debug_info;
 mod deliberate_differences;
 mod equivalence;
 mod gpu;
 mod inputs;
+mod lto;
+mod mercury;
 mod outputs;
 mod overlay;
+mod partial;
 mod plugins;
 mod random;
 mod sandbox;
 mod scale;
+mod toolkits;

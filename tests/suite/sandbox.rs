@@ -104,10 +104,15 @@ impl Sandbox {
         assert_eq!(self.file_names(), before);
     }
 
+    /// Gives a command line to both linkers.
+    pub fn compare(&self, line: &str) -> Comparison {
+        Comparison::run(self.folder(), WARPLD.as_ref(), &words(line))
+    }
+
     /// Requires nvlink and warpld to do the same with a command line.
     #[track_caller]
     pub fn agree(&self, line: &str) -> Comparison {
-        let comparison = Comparison::run(self.folder(), WARPLD.as_ref(), &words(line));
+        let comparison = self.compare(line);
         assert_eq!(comparison.differences(), [""; 0], "{line}");
         comparison
     }

@@ -45,10 +45,10 @@ fn more_debug_sections_than_the_header_can_skip_to_find_the_note() {
     let mut line = String::from("-arch sm_90");
     for file in 0..260 {
         sandbox.write(
-            "unit.ptx",
-            format!(".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k{file}() {{ ret; }}"),
+            &format!("{file}.ptx"),
+            format!(".version 8.0\n.target sm_90\n.address_size 64\n.file 1 \"unit.cu\"\n.visible .entry k{file}() {{ .loc 1 1 1\nret; }}"),
         );
-        sandbox.run(&format!("ptxas -c -lineinfo -arch sm_90 unit.ptx -o {file}.cubin"));
+        sandbox.run(&format!("ptxas -c -lineinfo -arch sm_90 {file}.ptx -o {file}.cubin"));
         line += &format!(" {file}.cubin");
     }
     assert!(

@@ -76,16 +76,20 @@ pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Records<'a>>, fast
     if format.conventions().has_cuda_note {
         record(Feature::ACCELERATOR_TARGET, Value::Byte((format.arch.variant == Variant::Specific).into()))
             .write(&mut bytes);
-        if format.has_capsule {
-            // CUDA 12 leaves these out.
-            let is_recent = format.conventions().describes_finalizer;
-            let version = if is_recent { Feature::MERCURY_VERSION } else { Feature::ABI_VERSION };
-            implied.push(record(version, Value::Half(FIRST_MERCURY_VERSION)));
-            implied.push(record(Feature::FASTPATH_FINALIZE, Value::Bytes(&[])));
-            implied.extend(
-                is_recent.then(|| record(Feature::INTERNAL_TARGET, Value::Byte(UNKNOWN_TARGET as u8))),
-            );
-        }
+        // Earlier releases leave these out.
+        let is_recent = format.conventions().describes_finalizer && !inputs.is_empty();
+        let first_version = Value::Half(FIRST_MERCURY_VERSION);
+        let defaults = [
+            (is_recent, Feature::MERCURY_VERSION, first_version),
+            (is_recent, Feature::INTERNAL_TARGET, Value::Byte(UNKNOWN_TARGET as u8)),
+            (format.has_capsule && !is_recent, Feature::ABI_VERSION, first_version),
+            (format.has_capsule, Feature::FASTPATH_FINALIZE, Value::Bytes(&[])),
+        ];
+        implied.extend(
+            defaults
+                .into_iter()
+                .filter_map(|(applies, feature, value)| applies.then(|| record(feature, value))),
+        );
     }
     for record in inputs.iter().copied().flatten().chain(implied.iter().copied()) {
         let Record { attribute, value } = record;

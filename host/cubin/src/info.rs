@@ -37,6 +37,9 @@ named_numbers! {
         REG_RECONFIG = 0x54,
         SANITIZE = 0x5c,
         MERCURY_ISA_VERSION = 0x5f,
+        CLUSTER_LAUNCH_CONTROL_USED = 0x62,
+        LANGUAGE = 0x66,
+        GRID_ATTRIBUTES = 0x68,
         PREEXIT_USED = 0x6d,
     }
 }

@@ -10,12 +10,13 @@ use crate::diagnostics::{Outcome, catalogue};
 use crate::model::{FunctionId, SymbolId};
 
 /// Flags that a kernel has if any function that it reaches has them.
-const INHERITED_FLAGS: [Attribute; 5] = [
+const INHERITED_FLAGS: [Attribute; 6] = [
     Attribute::CTAIDZ_USED,
     Attribute::RESERVED_SMEM_USED,
     Attribute::TCGEN05_1CTA_USED,
     Attribute::TCGEN05_2CTA_USED,
     Attribute::REG_RECONFIG,
+    Attribute::CLUSTER_LAUNCH_CONTROL_USED,
 ];
 
 const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
@@ -61,6 +62,9 @@ pub struct Needs {
     pub virtual_resources: u32,
     /// The kinds of code that have to run when the kernel starts. Sorted.
     pub entry_fragments: Vec<u32>,
+    /// One bit for the number of each source language.
+    pub languages: u64,
+    pub grid_attributes: u16,
     /// One bit for each of [`INHERITED_FLAGS`].
     flags: u8,
     /// See [`externs`]. Sorted.
@@ -86,6 +90,8 @@ impl Needs {
         self.return_stack = self.return_stack.max(other.return_stack);
         self.sparse_mma |= other.sparse_mma;
         self.flags |= other.flags;
+        self.languages |= other.languages;
+        self.grid_attributes |= other.grid_attributes;
         self.virtual_resources = self.virtual_resources.max(other.virtual_resources);
         add_sorted(&mut self.entry_fragments, other.entry_fragments.iter().copied());
         add_sorted(&mut self.externs, other.externs.iter().copied());
@@ -182,6 +188,13 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
             Attribute::NUM_BARRIERS => needs.barriers = record.number(),
             Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
             Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
+            Attribute::LANGUAGE => {
+                needs.languages = record
+                    .words()
+                    .filter_map(|language| 1_u64.checked_shl(language))
+                    .fold(0, |all, bit| all | bit)
+            }
+            Attribute::GRID_ATTRIBUTES => needs.grid_attributes = record.number() as u16,
             Attribute::VRC_CTA_INIT_COUNT => needs.virtual_resources = record.number(),
             Attribute::AT_ENTRY_FRAGMENTS => add_sorted(&mut needs.entry_fragments, record.words()),
             other => {

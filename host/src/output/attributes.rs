@@ -103,6 +103,18 @@ impl<'w, 'a> Attributes<'w, 'a> {
             .flat_map(|kind| kind.to_le_bytes())
             .collect();
 
+        let own_languages =
+            || function.records().get(Attribute::LANGUAGE).into_iter().flat_map(|record| record.words());
+        let reached = |language: &u32| needs.is_some_and(|needs| needs.languages >> language & 1 != 0);
+        let mut others = (0..needs.map_or(0, |_| u64::BITS))
+            .filter(reached)
+            .filter(|&language| own_languages().all(|own| own != language))
+            .peekable();
+        let languages: Option<Vec<_>> = others
+            .peek()
+            .is_some()
+            .then(|| own_languages().chain(others).flat_map(u32::to_le_bytes).collect());
+
         // These replace the input's records of the same attributes.
         let mut updates = Vec::new();
         let mut update =
@@ -115,6 +127,16 @@ impl<'w, 'a> Attributes<'w, 'a> {
                 needs.virtual_resources != 0,
                 Attribute::VRC_CTA_INIT_COUNT,
                 Value::Byte(needs.virtual_resources as u8),
+            );
+            update(
+                needs.grid_attributes != 0,
+                Attribute::GRID_ATTRIBUTES,
+                Value::Half(needs.grid_attributes),
+            );
+            update(
+                languages.is_some(),
+                Attribute::LANGUAGE,
+                Value::Bytes(languages.as_deref().unwrap_or_default()),
             );
             update(!fragments.is_empty(), Attribute::AT_ENTRY_FRAGMENTS, Value::Bytes(&fragments));
             update(

@@ -158,9 +158,21 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         self.add_call_tables(calls);
         for (&id, (_, tables)) in order.iter().zip(companions) {
-            self.add_relocations(id, SectionType::REL, tables.rel);
-            self.add_relocations(id, SectionType::RELA, tables.rela);
-            self.add_relocations(id, SectionType::RESOLVED_RELA, tables.resolved);
+            // The finalizer fills in a jump table only if the machine code's image has a table for that.
+            let is_expected = link.format.has_capsule
+                && sections[id]
+                    .parts
+                    .iter()
+                    .any(|&part| !link.fixups.of(part, Image::Mercury).for_driver.is_empty());
+            for (kind, bytes) in [
+                (SectionType::REL, tables.rel),
+                (SectionType::RELA, tables.rela),
+                (SectionType::RESOLVED_RELA, tables.resolved),
+            ] {
+                if !bytes.is_empty() || kind == SectionType::RELA && is_expected {
+                    self.add_relocations(id, kind, bytes);
+                }
+            }
         }
         loaded.iter().for_each(|&id| self.add_output(id));
         for (row, target) in self.info_links.drain(..) {
@@ -259,9 +271,6 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     fn add_relocations(&mut self, target: OutputId, kind: SectionType, bytes: Vec<u8>) {
-        if bytes.is_empty() {
-            return;
-        }
         let (outer, entry_size) = match (kind, self.image) {
             (SectionType::REL, _) => (names::REL, size::REL),
             (SectionType::RELA, Image::Sass) => (names::RELA, size::RELA),

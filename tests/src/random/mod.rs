@@ -13,6 +13,11 @@ use crate::tools;
 
 /// Builds the program with this seed in `folder`, and links it with both linkers.
 pub fn compare(folder: &Path, warpld: &Path, seed: u64, arch: &str) -> Comparison {
+    Comparison::run(folder, warpld, &build(folder, seed, arch))
+}
+
+/// Compiles the program with this seed in `folder`, and returns the arguments that link it.
+pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     let mut program = program::Program::new(seed);
     let is_mercury = cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury();
     // Under -g the finalizer changes optimised code, which warpld leaves alone.
@@ -35,7 +40,7 @@ pub fn compare(folder: &Path, warpld: &Path, seed: u64, arch: &str) -> Compariso
     }
     arguments.extend(program.link_flags);
     fs::write(folder.join("link.args"), arguments.join("\n")).unwrap();
-    Comparison::run(folder, warpld, &arguments)
+    arguments
 }
 
 /// Whether nvlink fails on a program for a reason that `docs/compatibility.md` lists.

@@ -181,3 +181,26 @@ fn invalid_edits_are_refused_in_the_name_of_the_pass() {
         sandbox.refuse(LINE, 1, &["Refused an edit by the pass 'first' of plugin 'probe.so'", cause]);
     }
 }
+
+#[test]
+fn policy_reaches_the_capsule_and_a_code_edit_drops_it() {
+    let sandbox = Sandbox::with_probe();
+    sandbox.run("nvcc -arch=sm_100 -rdc=true -cubin kernel.cu library.cu");
+    let line = "-arch sm_100 kernel.cubin library.cubin";
+    sandbox.script("resolve", "redirect:_Z5blendf:_Z12never_calledf;attribute:smooth:76:5");
+    let cubin = sandbox.link(&format!("{line} --pipeline p.toml"));
+    assert!(
+        says(&cubin, ".nv.merc.rela.text.smooth", "_Z12never_calledf")
+            && !says(&cubin, ".nv.merc.symtab", "_Z5blendf")
+    );
+    assert!(says(&cubin, ".nv.merc.nv.info.smooth", "NUM_BARRIERS Byte(5)"));
+
+    let edit = format!("{line} --load-plugin probe.so --pass wait");
+    let run = sandbox.warpld(&format!("{edit} -o warned.cubin"));
+    assert!(
+        run.stderr.contains("Output is limited to run on SM Arch '100' only due to a pass's edit"),
+        "{run:?}"
+    );
+    assert!(!sandbox.link(&format!("{edit} --binary-kind=sass")).contains_key(".nv.merc.symtab"));
+    assert!(sandbox.read("warned.cubin") == sandbox.read("out.cubin"));
+}

@@ -13,7 +13,7 @@ use fate::{Fate, Site};
 
 use super::Link;
 use crate::diagnostics::{Diagnostic, Outcome, catalogue};
-use crate::model::{Role, SectionId, SymbolId};
+use crate::model::{Role, SectionId, SymbolId, SymbolKind};
 
 /// The fixups of every input section, in each image.
 #[derive(Default)]
@@ -78,7 +78,14 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image) -> Result<Fixups, Box<
                     fixups.patches.push((relocation.offset, patch));
                 }
                 if link.lists_applied_relocations() {
-                    fixups.applied.push(Relocation { addend: Some(addend), ..*relocation });
+                    // The output has one symbol for the whole section.
+                    let is_of_section = link.program.symbols[relocation.symbol].kind == SymbolKind::Section;
+                    let start =
+                        link.layout.offset(&link.program, relocation.symbol, image).filter(|_| is_of_section);
+                    fixups.applied.push(Relocation {
+                        addend: Some(addend.wrapping_add_unsigned(start.unwrap_or(0))),
+                        ..*relocation
+                    });
                 }
             }
             Fate::Kept(relocation, patch) => {

@@ -1,0 +1,3 @@
+#include "../../../sample/kernel.cu"
+
+int main() { smooth<<<1, 32>>>(nullptr); }

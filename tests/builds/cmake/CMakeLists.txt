@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(separable CUDA)
+set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+add_library(blend STATIC ../../../sample/library.cu)
+add_library(smooth SHARED ../../../sample/kernel.cu)
+target_link_libraries(smooth PRIVATE blend)
+add_executable(program main.cu ../../../sample/kernel.cu)
+target_link_libraries(program PRIVATE blend)
