@@ -4,6 +4,7 @@
 
 mod cli;
 mod diagnostics;
+mod explain;
 mod input;
 mod link;
 mod model;
@@ -14,4 +15,7 @@ mod plugin;
 mod toolkit;
 mod workers;
 
-pub use cli::main;
+pub use cli::{Error, link, main};
+#[doc(hidden)]
+pub use diagnostics::last_words::Allocator;
+pub use diagnostics::{Message, Severity, SourceLine};

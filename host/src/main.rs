@@ -1,5 +1,8 @@
 //! The `warpld` command.
 
+#[global_allocator]
+static ALLOCATOR: warpld::Allocator = warpld::Allocator;
+
 fn main() -> std::process::ExitCode {
     warpld::main()
 }

@@ -88,6 +88,10 @@ pub struct Reports {
     /// Prints the call graph, with demangled names or not.
     pub call_graph: Option<Spelling>,
     pub dot_file: Option<PathBuf>,
+    pub map_file: Option<PathBuf>,
+    pub resource_file: Option<PathBuf>,
+    /// The names for which to say why they are in the output.
+    pub why_live: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,6 +112,9 @@ impl Options {
             || self.preserve_relocations
             || self.force_rela
             || self.reports.call_graph.is_some()
-            || self.reports.dot_file.is_some()
+            || [&self.reports.dot_file, &self.reports.map_file, &self.reports.resource_file]
+                .iter()
+                .any(|file| file.is_some())
+            || !self.reports.why_live.is_empty()
     }
 }

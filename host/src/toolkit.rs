@@ -18,17 +18,27 @@ pub struct Toolkit {
     /// The name by which this program was started, which may lie in an overlay.
     program: Option<PathBuf>,
     library_paths: Vec<PathBuf>,
+    /// `--cuda-release`.
+    release: Option<Release>,
     root: OnceLock<Result<PathBuf, Diagnostic>>,
 }
 
 /// A question that is answered while the inputs are read.
-pub struct ReleaseQuery(Option<Child>);
+pub enum ReleaseQuery {
+    Known(Option<Release>),
+    Asked(Child),
+}
 
 impl ReleaseQuery {
     /// `None` if there is no toolkit, or its ptxas does not run on this machine.
     pub fn answer(self) -> Option<Release> {
-        let said = self.0?.wait_with_output().ok()?.stdout;
-        Release::parse(String::from_utf8_lossy(&said).split_once("release ")?.1)
+        match self {
+            Self::Known(release) => release,
+            Self::Asked(ptxas) => {
+                let said = ptxas.wait_with_output().ok()?.stdout;
+                Release::parse(String::from_utf8_lossy(&said).split_once("release ")?.1)
+            }
+        }
     }
 }
 
@@ -59,6 +69,11 @@ impl Toolkit {
         Self { program: Some(program.to_owned()), library_paths, ..self }
     }
 
+    /// Takes it to be of `release`, whatever its programs say.
+    pub fn of_release(self, release: Option<Release>) -> Self {
+        Self { release, ..self }
+    }
+
     /// Starts ptxas to learn its release. No file says that in every kind of installation.
     pub fn ask_release(&self) -> ReleaseQuery {
         let ask = |root: &Path| {
@@ -70,7 +85,10 @@ impl Toolkit {
                 .spawn()
                 .ok()
         };
-        ReleaseQuery(self.root().ok().and_then(ask))
+        if self.release.is_some() {
+            return ReleaseQuery::Known(self.release);
+        }
+        self.root().ok().and_then(ask).map_or(ReleaseQuery::Known(None), ReleaseQuery::Asked)
     }
 
     /// The folder that holds `bin/ptxas`.

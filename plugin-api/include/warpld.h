@@ -8,7 +8,7 @@
 #include <string.h>
 
 // Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-#define WARPLD_ABI_VERSION 1
+#define WARPLD_ABI_VERSION 2
 
 // In place of an id: there is none, or it is not known yet.
 #define WARPLD_NONE 4294967295
@@ -64,6 +64,18 @@
 
 // Fails the link once the pass returns.
 #define WARPLD_SEVERITY_ERROR 2
+
+// Shown only with `--notes`. This and the following are for a `Descriptor` only.
+#define WARPLD_SEVERITY_NOTE 3
+
+// A finding that depends on optimisation. Shown only with `--remarks`, and never promoted.
+#define WARPLD_SEVERITY_REMARK 4
+
+// `error*`: no output is written, but the pass's edits apply and all later steps run.
+#define WARPLD_SEVERITY_DEFERRED_ERROR 5
+
+// Ends the link once the pass returns, with the exit status of a fatal error.
+#define WARPLD_SEVERITY_FATAL 6
 
 #define WARPLD_LOG_ERROR 1
 
@@ -199,6 +211,8 @@ typedef struct WarpldPass {
   struct WarpldArray provided;
   // Of `Fact`: those that no longer hold after this pass.
   struct WarpldArray invalidated;
+  // Of `Descriptor`: the kinds of message that it can emit.
+  struct WarpldArray descriptors;
 } WarpldPass;
 
 // Describes an option or a knob.
@@ -458,6 +472,15 @@ typedef struct WarpldDiagnostics {
   uint32_t (*log_level)(void);
   // Sends an event to the host's log.
   void (*log)(uint32_t level, struct WarpldBytes text);
+  // Like `report`, under one of the pass's codes. Unless `function` is `NONE`, the host adds where the
+  // byte at `offset` of its code comes from in the source.
+  void (*emit)(const struct WarpldContext *context,
+               struct WarpldBytes code,
+               struct WarpldBytes text,
+               uint32_t function,
+               uint64_t offset);
+  // 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
+  uint32_t (*is_shown)(const struct WarpldContext *context, struct WarpldBytes code);
 } WarpldDiagnostics;
 
 #endif  /* WARPLD_H */

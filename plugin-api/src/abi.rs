@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use abi_stable::StableAbi;
 
 /// Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// In place of an id: there is none, or it is not known yet.
 pub const NONE: u32 = 0xffff_ffff;
@@ -50,6 +50,14 @@ pub const SEVERITY_INFO: u32 = 0;
 pub const SEVERITY_WARNING: u32 = 1;
 /// Fails the link once the pass returns.
 pub const SEVERITY_ERROR: u32 = 2;
+/// Shown only with `--notes`. This and the following are for a `Descriptor` only.
+pub const SEVERITY_NOTE: u32 = 3;
+/// A finding that depends on optimisation. Shown only with `--remarks`, and never promoted.
+pub const SEVERITY_REMARK: u32 = 4;
+/// `error*`: no output is written, but the pass's edits apply and all later steps run.
+pub const SEVERITY_DEFERRED_ERROR: u32 = 5;
+/// Ends the link once the pass returns, with the exit status of a fatal error.
+pub const SEVERITY_FATAL: u32 = 6;
 
 pub const LOG_ERROR: u32 = 1;
 pub const LOG_WARN: u32 = 2;
@@ -188,6 +196,22 @@ pub struct Pass<'a> {
     pub provided: Array,
     /// Of `Fact`: those that no longer hold after this pass.
     pub invalidated: Array,
+    /// Of `Descriptor`: the kinds of message that it can emit.
+    pub descriptors: Array,
+}
+
+/// Describes a kind of message. Users name it `PASS.CODE`.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Descriptor<'a> {
+    /// Letters, digits, `-` and `_`.
+    #[sabi(last_prefix_field)]
+    pub code: Bytes<'a>,
+    /// A `SEVERITY_` code.
+    pub severity: u32,
+    /// What `warpld explain` prints.
+    pub explanation: Bytes<'a>,
 }
 
 /// Describes an option or a knob.
@@ -497,6 +521,17 @@ pub struct Diagnostics {
     pub log_level: unsafe extern "C" fn() -> u32,
     /// Sends an event to the host's log.
     pub log: unsafe extern "C" fn(level: u32, text: Bytes<'_>),
+    /// Like `report`, under one of the pass's codes. Unless `function` is `NONE`, the host adds where the
+    /// byte at `offset` of its code comes from in the source.
+    pub emit: unsafe extern "C" fn(
+        context: *const Context,
+        code: Bytes<'_>,
+        text: Bytes<'_>,
+        function: u32,
+        offset: u64,
+    ),
+    /// 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
+    pub is_shown: unsafe extern "C" fn(context: *const Context, code: Bytes<'_>) -> u32,
 }
 
 /// Refers to every struct above, so that one comparison checks a Rust plugin's idea of them all.
@@ -524,4 +559,5 @@ pub struct Everything {
     pub settings: Settings_Ref,
     pub facts: Facts_Ref,
     pub diagnostics: Diagnostics_Ref,
+    pub descriptor: Descriptor_Ref<'static>,
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::Rows;
-use crate::abi::{self, Array, Bytes, Fact, Value, Word};
+use crate::abi::{self, Array, Bytes, Descriptor, Fact, Value, Word};
 
 /// The host's tables.
 pub(crate) struct Services {
@@ -162,6 +162,22 @@ impl<'a> Link<'a> {
 
     pub fn set_fact(&self, fact: Fact<'_>, function: u32, value: &[u8]) {
         host!(self.facts.set(fact, function, Bytes::new(value)));
+    }
+
+    /// A message of a kind that the pass declares. Its further lines become notes.
+    pub fn emit(&self, kind: Descriptor<'_>, message: impl Display) {
+        self.emit_at(kind, abi::NONE, 0, message);
+    }
+
+    /// The same, about the byte at `offset` of a function's code. The host adds the source line.
+    pub fn emit_at(&self, kind: Descriptor<'_>, function: u32, offset: u64, message: impl Display) {
+        let message = message.to_string();
+        host!(self.diagnostics.emit(kind.code, text(&message), function, offset));
+    }
+
+    /// Whether the user would see messages of this kind.
+    pub fn is_shown(&self, kind: Descriptor<'_>) -> bool {
+        host!(self.diagnostics.is_shown(kind.code)) != 0
     }
 
     fn report(&self, severity: u32, message: impl Display) {

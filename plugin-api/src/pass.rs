@@ -1,7 +1,7 @@
 //! What a pass is, and what it declares about itself.
 
 use crate::Link;
-use crate::abi::{self, Array, Bytes, Fact, Setting};
+use crate::abi::{self, Array, Bytes, Descriptor, Fact, Setting};
 
 /// An error fails the link, and is shown after the pass's name.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -33,6 +33,7 @@ impl Info {
             required: Array::EMPTY,
             provided: Array::EMPTY,
             invalidated: Array::EMPTY,
+            descriptors: Array::EMPTY,
         })
     }
 
@@ -56,6 +57,12 @@ impl Info {
 
     pub const fn knobs(mut self, knobs: &'static [Setting<'static>]) -> Self {
         self.0.knobs = Array::new(knobs);
+        self
+    }
+
+    /// The kinds of message that it can [emit](Link::emit).
+    pub const fn emits(mut self, descriptors: &'static [Descriptor<'static>]) -> Self {
+        self.0.descriptors = Array::new(descriptors);
         self
     }
 
@@ -96,5 +103,12 @@ impl Setting<'static> {
 impl Fact<'static> {
     pub const fn new(name: &'static str, version: u32) -> Self {
         Self { name: Bytes::new(name.as_bytes()), version }
+    }
+}
+
+impl Descriptor<'static> {
+    /// A kind of message, of a `SEVERITY_` code.
+    pub const fn new(code: &'static str, severity: u32, explanation: &'static str) -> Self {
+        Self { code: Bytes::new(code.as_bytes()), severity, explanation: Bytes::new(explanation.as_bytes()) }
     }
 }

@@ -1,6 +1,6 @@
 //! Passes with which the tests reach every part of the ABI.
 
-use warpld_plugin::abi::{self, Bytes, Fact, Setting, Word};
+use warpld_plugin::abi::{self, Bytes, Descriptor, Fact, Setting, Word};
 use warpld_plugin::{Info, Link, Pass, Result, tracing};
 
 const LENGTH: Fact<'static> = Fact::new("length", 1);
@@ -12,8 +12,17 @@ const fn anywhere(name: &'static str) -> Info {
         info = info.also_at(stage);
         stage += 1;
     }
-    info.options(SCRIPT_OPTIONS).knobs(KNOBS)
+    info.options(SCRIPT_OPTIONS).knobs(KNOBS).emits(KINDS)
 }
+
+const KINDS: &[Descriptor<'static>] = &[
+    Descriptor::new("detail", abi::SEVERITY_NOTE, ""),
+    Descriptor::new("slow", abi::SEVERITY_REMARK, ""),
+    Descriptor::new("odd", abi::SEVERITY_WARNING, "Something is odd."),
+    Descriptor::new("over", abi::SEVERITY_DEFERRED_ERROR, ""),
+    Descriptor::new("wrong", abi::SEVERITY_ERROR, ""),
+    Descriptor::new("hopeless", abi::SEVERITY_FATAL, ""),
+];
 
 const SCRIPT_OPTIONS: &[Setting<'static>] = &[
     Setting::new("script", abi::TYPE_STRING, "Commands, separated by semicolons").or("stage"),
@@ -62,7 +71,11 @@ fn script(link: &Link<'_>) -> Result {
 fn obey(link: &Link<'_>, command: &[&str]) -> Result {
     let symbol = |name: &str| name.parse().ok().or_else(|| link.find_symbol(name)).unwrap_or(abi::NONE);
     let function = |name: &str| name.parse().unwrap_or_else(|_| link.symbols()[symbol(name)].function);
+    let kind = |code: &str| Descriptor::new(code.to_owned().leak(), 0, "");
     match *command {
+        ["emit", code] => link.emit(kind(code), code),
+        ["emit", code, name, offset] => link.emit_at(kind(code), function(name), offset.parse()?, code),
+        ["shown", code] => link.info(link.is_shown(kind(code))),
         ["stage"] => link.info(format!("stage {}", link.stage())),
         ["settings"] => {
             let (count, file, loud) = (link.option("count"), link.option("nested.file"), link.knob("Loud"));

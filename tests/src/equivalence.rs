@@ -255,7 +255,9 @@ impl<'a> Cubin<'a> {
             // nvlink leaves out the start of each input's names in `.debug_str`.
             _ if self.file.name(header)? == names::DEBUG_LINE.as_bytes() && !self.file.has_capsule() => {
                 let mut bytes = bytes.to_vec();
-                cubin::debug::string_bases(&bytes.clone()).for_each(|at| bytes[at..at + 4].fill(0));
+                cubin::debug::lines::programs(&bytes.clone())
+                    .filter_map(|program| program.string_base_field)
+                    .for_each(|at| bytes[at..at + 4].fill(0));
                 Ok(rows(&bytes).collect())
             }
             _ if self.is_regenerated(&String::from_utf8_lossy(self.file.name(header)?)) => Ok(Vec::new()),

@@ -31,7 +31,10 @@ fn inlined_functions_of_later_inputs_keep_their_names() {
             String::from_utf8_lossy(strings[base as usize..].split(|&byte| byte == 0).next().unwrap())
                 .into_owned()
         };
-        let names: Vec<_> = cubin::debug::string_bases(lines).map(first_name).collect();
+        let names: Vec<_> = cubin::debug::lines::programs(lines)
+            .filter_map(|program| program.string_base_field)
+            .map(first_name)
+            .collect();
         assert_eq!(names, ["_Z12early_helperi", "_Z11late_helperi"], "{arch}");
     }
 }

@@ -4,6 +4,7 @@ mod bad_inputs;
 mod command_line;
 mod debug_info;
 mod deliberate_differences;
+mod diagnostics;
 mod equivalence;
 mod gpu;
 mod inputs;

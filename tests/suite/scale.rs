@@ -43,7 +43,8 @@ fn write_chain(sandbox: &Sandbox, files: usize) -> String {
 fn more_debug_sections_than_the_header_can_skip_to_find_the_note() {
     let sandbox = Sandbox::new();
     let mut line = String::from("-arch sm_90");
-    for file in 0..260 {
+    // The sections are named by a hash of the file's name, and some names collide.
+    for file in 0..400 {
         sandbox.write(
             &format!("{file}.ptx"),
             format!(".version 8.0\n.target sm_90\n.address_size 64\n.file 1 \"unit.cu\"\n.visible .entry k{file}() {{ .loc 1 1 1\nret; }}"),

@@ -55,3 +55,21 @@ pub fn read(bytes: &[u8], mut visit: impl FnMut(Part, [u32; 2]) -> Result<()>) -
 pub fn write(out: &mut Vec<u8>, pair: [u32; 2]) {
     out.extend(pair.iter().flat_map(|number| number.to_le_bytes()));
 }
+
+/// A prototype such as `#ilb12` as the sizes that it stands for: `(8, 12 bytes) -> 4 bytes`.
+pub fn describe_prototype(prototype: &[u8]) -> String {
+    let text = String::from_utf8_lossy(prototype);
+    let size = |(at, letter): (usize, &str)| match letter {
+        "v" => Some("0"),
+        "i" => Some("4"),
+        "l" => Some("8"),
+        "b" => text[at + 1..].split(|next: char| !next.is_ascii_digit()).next(),
+        _ => None,
+    };
+    let sizes: Option<Vec<_>> = text.match_indices(char::is_alphabetic).map(size).collect();
+    match sizes.as_deref() {
+        Some([result]) => format!("() -> {result} bytes"),
+        Some([result, parameters @ ..]) => format!("({} bytes) -> {result} bytes", parameters.join(", ")),
+        _ => text.to_string(),
+    }
+}

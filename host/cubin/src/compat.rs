@@ -88,7 +88,8 @@ pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Records<'a>>, fast
         implied.extend(
             defaults
                 .into_iter()
-                .filter_map(|(applies, feature, value)| applies.then(|| record(feature, value))),
+                .filter(|&(applies, ..)| applies)
+                .map(|(_, feature, value)| record(feature, value)),
         );
     }
     for record in inputs.iter().copied().flatten().chain(implied.iter().copied()) {

@@ -12,6 +12,8 @@ pub struct Release(pub u32);
 impl Release {
     /// The release whose conventions apply when nothing names one.
     pub const REFERENCE: Self = Self(130);
+    /// The oldest release that warpld has been compared with.
+    pub const OLDEST_KNOWN: Self = Self(129);
     /// The newest release whose output this crate was checked against.
     pub const NEWEST_KNOWN: Self = Self(135);
     /// The last attribute that [`Release::NEWEST_KNOWN`] writes.

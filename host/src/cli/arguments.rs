@@ -8,14 +8,15 @@ use cubin::{Arch, Release};
 
 use super::compilers::Compilers;
 use super::host_script;
+use super::messages::Messages;
 
-use crate::diagnostics::{Diagnostic, Policy, catalogue};
+use crate::diagnostics::{Diagnostic, catalogue};
 use crate::options::{BinaryKind, KeptKernels, Options, Reports, Spelling};
 use crate::pipeline::{Inspection, Request};
 use crate::toolkit::Toolkit;
 
 const DEAD_CODE: &str = "Dead code";
-const MESSAGES: &str = "Messages";
+const REPORTS: &str = "Reports";
 const DRIVERS: &str = "Passed by compiler drivers";
 
 /// nvlink's options that warpld cannot honour, by long and short name.
@@ -38,7 +39,7 @@ pub const UNSUPPORTED: [(&str, &str); 10] = [
     name = "warpld",
     version,
     args_override_self = true,
-    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld new-plugin DIR [--lang c]",
+    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld explain [CODE]\n       warpld new-plugin DIR [--lang c]",
     after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two."
 )]
 pub struct Arguments {
@@ -63,6 +64,9 @@ pub struct Arguments {
     /// The CUDA toolkit whose conventions and compilers are used
     #[arg(long, value_name = "ROOT")]
     cuda: Option<PathBuf>,
+    /// Follow the conventions of this CUDA release, and not the toolkit's
+    #[arg(long, value_name = "X.Y", value_parser = release)]
+    cuda_release: Option<Release>,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -106,41 +110,32 @@ pub struct Arguments {
     keep_system_libraries: bool,
 
     /// Print the resources that each kernel uses
-    #[arg(short = 'v', long, help_heading = MESSAGES)]
+    #[arg(short = 'v', long, help_heading = REPORTS)]
     verbose: bool,
     /// The same, and name each input
-    #[arg(long, visible_alias = "v2", help_heading = MESSAGES)]
+    #[arg(long, visible_alias = "v2", help_heading = REPORTS)]
     verbose2: bool,
     /// Print the call graph
-    #[arg(long, help_heading = MESSAGES)]
+    #[arg(long, help_heading = REPORTS)]
     dump_callgraph: bool,
     /// Print the call graph, with mangled names
-    #[arg(long, help_heading = MESSAGES)]
+    #[arg(long, help_heading = REPORTS)]
     dump_callgraph_no_demangle: bool,
     /// Write the call graph for Graphviz
-    #[arg(long, visible_alias = "dot", value_name = "FILE", help_heading = MESSAGES)]
+    #[arg(long, visible_alias = "dot", value_name = "FILE", help_heading = REPORTS)]
     dot_file: Option<PathBuf>,
-    /// Hide all warnings
-    #[arg(short = 'w', long, help_heading = MESSAGES)]
-    disable_warnings: bool,
-    /// Hide all info messages
-    #[arg(long, help_heading = MESSAGES)]
-    disable_infos: bool,
-    /// Turn warnings into errors
-    #[arg(long, visible_alias = "Werror", help_heading = MESSAGES)]
-    warning_as_error: bool,
-    /// Warn of functions whose address is taken but never called through
-    #[arg(long, visible_alias = "extrawarn", help_heading = MESSAGES)]
-    extra_warnings: bool,
-    /// Do not warn of inputs that have no code for the architecture
-    #[arg(long, help_heading = MESSAGES)]
-    suppress_arch_warning: bool,
-    /// Do not warn of kernels whose stack size is unknown
-    #[arg(long, help_heading = MESSAGES)]
-    suppress_stack_size_warning: bool,
-    /// Name the architecture in each message
-    #[arg(long, help_heading = MESSAGES)]
-    report_arch: bool,
+    /// Write where each function and variable is placed
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    map: Option<PathBuf>,
+    /// Write each kernel's resources as JSON
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    resource_report: Option<PathBuf>,
+    /// Say why a function or variable is in the output, or is not
+    #[arg(long, value_name = "SYMBOL", help_heading = REPORTS)]
+    why_live: Vec<String>,
+    /// Write a tar archive that replays this link elsewhere
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    pub repro: Option<PathBuf>,
 
     /// The pointer size, which is always 64
     #[arg(short = 'm', long, value_name = "BITS", value_parser = ["64"], help_heading = DRIVERS)]
@@ -155,7 +150,7 @@ pub struct Arguments {
     #[arg(long, value_name = "OPTIONS", value_delimiter = ',', help_heading = DRIVERS)]
     host_linker_options: Vec<String>,
     /// Refuse inputs from a CUDA release after this one
-    #[arg(long, value_name = "X.Y", value_parser = |text: &str| Release::parse(text).ok_or("expected a version such as 13.0"), help_heading = DRIVERS)]
+    #[arg(long, value_name = "X.Y", value_parser = release, help_heading = DRIVERS)]
     cuda_api_version: Option<Release>,
     /// The host's compiler, for -ghls
     #[arg(long, value_name = "PROGRAM", help_heading = DRIVERS)]
@@ -167,6 +162,8 @@ pub struct Arguments {
     #[arg(long, help_heading = DRIVERS)]
     shared: bool,
 
+    #[command(flatten)]
+    pub messages: Messages,
     #[command(flatten)]
     compilers: Compilers,
     #[command(flatten)]
@@ -191,6 +188,10 @@ fn target(text: &str) -> Result<Target, &'static str> {
         Some(("lto", Some(arch))) => Ok(Target::Lto(arch)),
         _ => Err("expected an architecture such as sm_90"),
     }
+}
+
+fn release(text: &str) -> Result<Release, &'static str> {
+    Release::parse(text).ok_or("expected a version such as 13.0")
 }
 
 /// A command-line error of clap's, in nvlink's words where it has any.
@@ -220,26 +221,10 @@ fn no_output() -> Diagnostic {
 }
 
 impl Arguments {
-    pub fn policy(&self) -> Policy {
-        let suppressions = [
-            (self.suppress_arch_warning, &catalogue::NO_CODE_FOR_ARCH),
-            (self.suppress_stack_size_warning, &catalogue::UNKNOWN_STACK_SIZE),
-        ];
-        Policy {
-            hide_infos: self.disable_infos,
-            hide_warnings: self.disable_warnings,
-            warnings_are_errors: self.warning_as_error,
-            suppressed: suppressions
-                .into_iter()
-                .filter_map(|(asked, descriptor)| asked.then_some(descriptor))
-                .collect(),
-        }
-    }
-
     /// The architecture that messages are to name.
     pub fn reported_arch(&self) -> Option<Arch> {
         match self.arch {
-            Some(Target::Real(arch)) if self.report_arch => Some(arch),
+            Some(Target::Real(arch)) if self.messages.report_arch => Some(arch),
             _ => None,
         }
     }
@@ -308,6 +293,7 @@ impl Arguments {
             output,
             kept_kernels,
             toolkit: Toolkit::new(self.cuda)?
+                .of_release(self.cuda_release)
                 .near(program, self.compilers.nvvmpath.iter().chain(&self.library_path).cloned().collect()),
             compilers: self.compilers.into_options(self.debug)?,
             force_rela: self.force_rela,
@@ -320,6 +306,9 @@ impl Arguments {
                     .then_some(Spelling::Mangled)
                     .or(self.dump_callgraph.then_some(Spelling::Demangled)),
                 dot_file: self.dot_file,
+                map_file: self.map,
+                resource_file: self.resource_report,
+                why_live: self.why_live,
             },
             libraries: self.library,
             library_paths: self.library_path,
@@ -330,7 +319,7 @@ impl Arguments {
             binary_kind: self.binary_kind,
             keep_system_libraries: self.keep_system_libraries,
             verbose: self.verbose || self.verbose2,
-            extra_warnings: self.extra_warnings,
+            extra_warnings: self.messages.extra_warnings,
             threads: self
                 .threads
                 .or_else(|| std::thread::available_parallelism().ok())

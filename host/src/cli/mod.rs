@@ -2,46 +2,54 @@
 
 mod arguments;
 mod compilers;
+mod explain;
 mod host_script;
+mod library;
+mod messages;
 mod new_plugin;
 mod normalise;
 mod options_file;
 mod overlay;
 mod passes;
+mod repro;
+mod session;
 mod time_table;
 
 use std::ffi::OsString;
-use std::mem::{ManuallyDrop, take};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use arguments::Arguments;
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
-use crate::diagnostics::{Diagnostics, Failure, Outcome, Policy, Printer, catalogue};
-use crate::input::Storage;
-use crate::link::Link;
-use crate::pipeline::Pipeline;
+pub use library::{Error, link};
+
+use crate::diagnostics::{
+    Diagnostics, Failure, Outcome, Renderer, catalogue, last_words, terminal_has_color,
+};
 
 /// The whole of the `warpld` command. The process should end when it returns, since the link's memory
 /// is left for the system to reclaim.
 ///
 /// The status is nvlink's: 0 on success, 255 after errors, and 1 after a fatal error.
 pub fn main() -> ExitCode {
-    let mut arguments = std::env::args_os().peekable();
-    let program = PathBuf::from(arguments.next().unwrap_or_default());
-    let printer = Printer::for_process();
-    let early = Diagnostics::new(Policy::default(), printer.clone());
-    let is_subcommand = |word: &OsString| {
-        printer.program == "warpld" && ["overlay", "passes", "new-plugin"].iter().any(|name| word == name)
+    let mut words = std::env::args_os().peekable();
+    let program = PathBuf::from(words.next().unwrap_or_default());
+    let is_nvlink = program.file_stem() == Some("nvlink".as_ref());
+    let renderer = Renderer {
+        has_color: terminal_has_color(),
+        ..Renderer::plain(if is_nvlink { "nvlink" } else { "warpld" })
     };
-    let outcome = start_log(&early).and_then(|()| {
-        match arguments.next_if(is_subcommand).as_ref().and_then(|word| word.to_str()) {
-            Some("overlay") => overlay::run(arguments, &early),
-            Some("passes") => passes::run(arguments, &early),
-            Some(_) => new_plugin::run(arguments, &early),
-            None => link(&program, arguments, &early, printer.clone()),
+    last_words::enable(renderer);
+    session::silence_panics();
+    let outcome = session::recover(&mut Diagnostics::new(renderer), |diagnostics| {
+        start_log(diagnostics)?;
+        match words.peek().filter(|_| !is_nvlink).and_then(|word| word.to_str()) {
+            Some("explain") => explain::run(words.skip(1), diagnostics),
+            Some("new-plugin") => new_plugin::run(words.skip(1), diagnostics),
+            Some("overlay") => overlay::run(words.skip(1), diagnostics),
+            Some("passes") => passes::run(words.skip(1), diagnostics),
+            _ => session::run(session::Caller::Command(&program), words.collect(), diagnostics),
         }
     });
     match outcome {
@@ -66,42 +74,6 @@ fn start_log(diagnostics: &Diagnostics) -> Outcome {
     // A program that calls this function may have a subscriber of its own.
     let _ = tracing::subscriber::set_global_default(log);
     Ok(())
-}
-
-fn link(
-    program: &Path,
-    words: impl Iterator<Item = OsString>,
-    early: &Diagnostics,
-    printer: Printer,
-) -> Outcome {
-    let more = options_file::from_environment().map_err(|problem| early.fatal(problem))?;
-    let line = normalise::normalise(words, more).map_err(|problem| early.fatal(problem))?;
-    let Some(mut arguments) = parse::<Arguments>(line.options.into_iter(), early)? else { return Ok(()) };
-
-    let printer = Printer { target: arguments.reported_arch(), ..printer };
-    let diagnostics = Diagnostics::new(arguments.policy(), printer);
-    diagnostics.emit_all(line.warnings.into_iter().chain(arguments.caveats()))?;
-    if let Some(written) = arguments.write_host_script() {
-        return written.map_err(|problem| diagnostics.fatal(problem));
-    }
-    arguments
-        .time
-        .as_deref()
-        .map_or(Ok(()), time_table::start)
-        .map_err(|problem| diagnostics.fatal(problem))?;
-    let (request, inspection) = (take(&mut arguments.request), take(&mut arguments.inspection));
-    let Some(options) =
-        arguments.into_options(program, line.inputs).map_err(|problem| diagnostics.fatal(problem))?
-    else {
-        return diagnostics.stop_on_errors();
-    };
-    let pipeline = Pipeline::open(request).map_err(|problem| diagnostics.fatal(problem))?;
-    let storage = ManuallyDrop::new(Storage::default());
-    let mut link = ManuallyDrop::new(Link::new(&options, &diagnostics, &storage));
-    let outcome = pipeline.run(&mut link, &inspection);
-    // Unlike memory, a file that was not committed has to be removed.
-    drop(take(&mut link.outputs));
-    outcome
 }
 
 /// `None` if the arguments asked for help or the version, which has then been printed.

@@ -86,6 +86,7 @@ impl CommandLine {
         words: &mut dyn Iterator<Item = OsString>,
         depth: usize,
     ) -> Result<(), Diagnostic> {
+        let mut words = words.peekable();
         while let Some(word) = words.next() {
             let (option, attached) = match word.as_bytes() {
                 [b'@', path @ ..] if !Path::new(&word).exists() => {
@@ -100,7 +101,16 @@ impl CommandLine {
             };
             let long = option.get_long().unwrap_or_default();
             let mut canonical = OsString::from(format!("--{long}"));
-            if option.get_action().takes_values() {
+            if option.is_require_equals_set() {
+                // Its value is optional, so the next word is one only if it can be.
+                let is_value = |word: &OsString| {
+                    option.get_possible_values().iter().any(|value| word == value.get_name())
+                };
+                let value = attached
+                    .map(|value| OsStr::from_bytes(value).to_owned())
+                    .or_else(|| words.next_if(is_value));
+                value.inspect(|value| canonical.extend([OsStr::new("="), value]));
+            } else if option.get_action().takes_values() {
                 let value =
                     attached.map(|value| OsStr::from_bytes(value).to_owned()).or_else(|| words.next());
                 let value = value.ok_or_else(|| {

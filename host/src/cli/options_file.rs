@@ -21,6 +21,19 @@ pub fn from_environment() -> Result<Vec<OsString>, Diagnostic> {
     split(&flags).map_err(|cause| catalogue::BAD_OPTION.with("Could not read WARPLD_FLAGS").note(cause))
 }
 
+/// The text of a file that gives these arguments.
+pub fn join(words: &[OsString]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for word in words {
+        for &byte in word.as_encoded_bytes() {
+            text.extend((byte.is_ascii_whitespace() || b"\\\"".contains(&byte)).then_some(b'\\'));
+            text.push(byte);
+        }
+        text.push(b'\n');
+    }
+    text
+}
+
 fn split(text: &[u8]) -> Result<Vec<OsString>, &'static str> {
     if text.contains(&0) {
         return Err("it is not plain text; if it is UTF-16, save it as UTF-8");
@@ -54,6 +67,7 @@ mod tests {
     fn quotes_and_backslashes_keep_spaces() {
         let words = split(b" -o \"a b\".cubin\r\nc\\ d.o it's.o\n").unwrap();
         assert_eq!(words, ["-o", "a b.cubin", "c d.o", "it's.o"]);
+        assert_eq!(split(&join(&words)).unwrap(), words);
         assert!(split(b"\"open").is_err());
     }
 }

@@ -18,7 +18,7 @@ struct Arguments {
 
 pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome {
     let Some(Arguments { request }) = super::parse(words, diagnostics)? else { return Ok(()) };
-    let pipeline = Pipeline::open(request).map_err(|problem| diagnostics.fatal(problem))?;
+    let pipeline = Pipeline::open(request.or_environment()).map_err(|problem| diagnostics.fatal(problem))?;
     let steps = pipeline.steps().map_err(|problem| diagnostics.fatal(problem))?;
     let passes: String = pipeline.registry.passes.iter().map(describe).collect();
     let order: Vec<_> = steps.iter().map(Step::name).collect();
@@ -52,5 +52,8 @@ fn describe(pass: &Pass) -> String {
     {
         text.extend(facts.iter().map(|fact| format!("    {verb} {fact}\n")));
     }
+    text.extend(
+        pass.descriptors.iter().map(|kind| format!("    emits {} ({})\n", kind.code, kind.severity.label())),
+    );
     text + "\n"
 }

@@ -1,71 +1,175 @@
-//! Every kind of message that warpld can give.
+//! Every kind of message that warpld can give. A released code keeps its name and meaning.
 
 use super::{Descriptor, Severity};
 
 macro_rules! catalogue {
-    ($($name:ident = $severity:ident $code:literal;)*) => {
-        $(pub static $name: Descriptor = Descriptor { code: $code, severity: Severity::$severity };)*
+    ($($name:ident = $severity:ident $code:literal, $explanation:literal;)*) => {
+        $(pub static $name: Descriptor =
+            Descriptor { code: $code, severity: Severity::$severity, explanation: $explanation };)*
+        pub static ALL: &[&Descriptor] = &[$(&$name),*];
     };
 }
 
 catalogue! {
     // The command line
-    BAD_OPTION = Fatal "bad-option";
-    OPTION_REDEFINED = Warning "option-redefined";
-    OPTION_INCOMPLETE = Warning "option-incomplete";
-    UNSUPPORTED = Fatal "unsupported";
-    NO_TOOLKIT = Fatal "no-toolkit";
-    OVERLAY_FAILED = Fatal "overlay-failed";
+    BAD_OPTION = Fatal "bad-option",
+        "An option is unknown, lacks its value, has a wrong one, or conflicts with another. `warpld --help` \
+         lists them. Options also come from WARPLD_FLAGS and from options files.";
+    OPTION_REDEFINED = Warning "option-redefined",
+        "An option that takes one value was given two different ones, and the last is used. Build systems \
+         often add their own -arch after yours.";
+    OPTION_INCOMPLETE = Warning "option-incomplete",
+        "The option does less on this architecture than on older ones, in nvlink too.";
+    UNSUPPORTED = Fatal "unsupported",
+        "nvlink has this option or input format, and warpld does not. It is refused because ignoring it \
+         could give a wrong cubin.";
+    NO_TOOLKIT = Fatal "no-toolkit",
+        "PTX and LTO IR are compiled by a CUDA toolkit's own programs, and an overlay needs a toolkit too. \
+         Name one with --cuda, CUDA_HOME or CUDA_PATH, or put its nvcc on PATH.";
+    OVERLAY_FAILED = Fatal "overlay-failed",
+        "`warpld overlay` needs a toolkit with nvcc, and a folder that is new, empty or an earlier overlay.";
+    SCAFFOLD_FAILED = Fatal "scaffold-failed",
+        "`warpld new-plugin` needs a folder that is new or empty, and whose name can be that of a pass.";
 
     // Pipelines and plugins
-    BAD_PIPELINE = Fatal "bad-pipeline";
-    UNUSED_PLUGIN = Warning "unused-plugin";
-    PASS_INFO = Info "pass-info";
-    PASS_WARNING = Warning "pass-warning";
-    PASS_ERROR = Error "pass-error";
-    PASS_FAULT = Fatal "pass-fault";
-    PLUGIN_CRASHED = Fatal "plugin-crashed";
-    PASS_TIME = Info "pass-time";
-    BROKEN_MODEL = Fatal "broken-model";
-    SCAFFOLD_FAILED = Fatal "scaffold-failed";
+    BAD_PIPELINE = Fatal "bad-pipeline",
+        "The pipeline file, a plugin or an option for passes is wrong. All are checked before any input is \
+         read. `warpld passes` lists the passes with their stages and options.";
+    UNUSED_PLUGIN = Warning "unused-plugin",
+        "Loading a plugin only offers its passes. Add one with --pass, or list it under `passes` in the \
+         pipeline file.";
+    PASS_INFO = Info "pass-info",
+        "A pass has something to tell, under no code of its own. The text starts with the pass's name.";
+    PASS_WARNING = Warning "pass-warning",
+        "A pass warns of something, under no code of its own. The text starts with the pass's name.";
+    PASS_ERROR = Error "pass-error",
+        "A pass has failed or has found an error. Its own documentation says what to change.";
+    PASS_FAULT = Fatal "pass-fault",
+        "A pass broke a rule of the plugin ABI, or asked for an edit that would make the cubin wrong. \
+         Report it to the plugin's author.";
+    PLUGIN_CRASHED = Fatal "plugin-crashed",
+        "The process got a fatal signal while a plugin's code was running. Report it to the plugin's \
+         author, with an archive from --repro.";
+    PASS_TIME = Info "pass-time",
+        "The wall time of one step, for --time-passes.";
 
     // Inputs
-    UNREADABLE_INPUT = Fatal "unreadable-input";
-    BAD_INPUT = Fatal "bad-input";
-    WRONG_ARCH = Fatal "wrong-arch";
-    NEWER_INPUT = Fatal "newer-input";
-    UNCHECKED_RELEASE = Warning "unchecked-release";
-    NEEDS_FINALIZER = Fatal "needs-finalizer";
-    NO_CAPSULE = Warning "no-capsule";
-    CAPSULE_REQUIRED = Error "capsule-required";
-    NO_CODE_FOR_ARCH = Warning "no-code-for-arch";
-    INPUT_LINKED = Info "input-linked";
-    PARTIAL_LTO = Info "partial-lto";
-    NO_LTO_INPUT = Warning "no-lto-input";
-    LTO_NEEDED = Fatal "lto-needed";
-    LTO_OPTION_SPREAD = Info "lto-option-spread";
-    LTO_OPTION_MISMATCH = Fatal "lto-option-mismatch";
-    COMPILER_INFO = Info "compiler-info";
-    COMPILER_WARNING = Warning "compiler-warning";
-    COMPILER_FAILED = Fatal "compiler-failed";
+    UNREADABLE_INPUT = Fatal "unreadable-input",
+        "A file that the command line or a thin archive names could not be opened.";
+    BAD_INPUT = Fatal "bad-input",
+        "A file is truncated, damaged, already linked, or holds something that warpld cannot link rightly. \
+         Rebuild it; an interrupted build often leaves such files.";
+    WRONG_ARCH = Fatal "wrong-arch",
+        "A cubin holds code for one architecture, and that code does not run on the target. Compile it with \
+         the link's -arch.";
+    NEWER_INPUT = Fatal "newer-input",
+        "A file comes from a later CUDA release than --cuda-api-version allows, or holds something new that \
+         warpld does not know. Use a newer warpld, or compile with an older toolkit.";
+    UNCHECKED_RELEASE = Warning "unchecked-release",
+        "A file comes from a CUDA release that this warpld has not been compared with. It holds nothing \
+         unknown, so it is linked.";
+    NEEDS_FINALIZER = Fatal "needs-finalizer",
+        "nvlink would regenerate this code for the target, and warpld keeps code as ptxas made it. Compile \
+         for the target itself, or add PTX.";
+    NO_CAPSULE = Warning "no-capsule",
+        "From sm_100 a cubin can hold a Mercury capsule, which lets a driver regenerate the code for \
+         related GPUs. This output cannot have one, so it runs on its own architecture only. \
+         --binary-kind=sass asks for that.";
+    CAPSULE_REQUIRED = Error "capsule-required",
+        "--binary-kind=capmerc asks for a Mercury capsule, but an input has none, or a pass has changed the \
+         code that it describes.";
+    NO_CODE_FOR_ARCH = Warning "no-code-for-arch",
+        "A fatbin has no machine code or PTX that fits the target, so nothing of it is linked. Add the \
+         target to that file's -gencode options.";
+    INPUT_LINKED = Info "input-linked",
+        "Names one input that has device code, for --verbose2.";
+    INPUT_SKIPPED = Note "input-skipped",
+        "An input gave no device code. That is usual for host libraries, so it is otherwise mentioned only \
+         when a symbol stays undefined.";
+    PARTIAL_LTO = Info "partial-lto",
+        "Under -dlto, an input has no LTO IR. Nothing is inlined across it, and all functions stay visible \
+         to it. Compile it with -dlto.";
+    NO_LTO_INPUT = Warning "no-lto-input",
+        "-dlto was given to the link, but to none of the compilations.";
+    LTO_NEEDED = Fatal "lto-needed",
+        "A file holds only LTO IR for the target. Link with -dlto, or compile it to machine code or PTX \
+         too.";
+    LTO_OPTION_SPREAD = Info "lto-option-spread",
+        "LTO compiles all inputs as one, so an option that only some were compiled with applies to all.";
+    LTO_OPTION_MISMATCH = Fatal "lto-option-mismatch",
+        "LTO compiles all inputs as one, and they were compiled with options that contradict each other. \
+         Give all the same.";
+    COMPILER_INFO = Info "compiler-info",
+        "What ptxas or NVVM printed while it compiled PTX or LTO IR.";
+    COMPILER_WARNING = Warning "compiler-warning",
+        "ptxas or NVVM warned while it compiled PTX or LTO IR. The following lines are its own.";
+    COMPILER_FAILED = Fatal "compiler-failed",
+        "A compiler that the link needs did not run, or refused its input. The following lines are its own.";
 
     // Symbols
-    MULTIPLE_DEFINITION = Error "multiple-definition";
-    DECLARATION_MISMATCH = Error "declaration-mismatch";
-    MERGE_FAILED = Fatal "merge-failed";
-    UNDEFINED_REFERENCE = Error "undefined-reference";
-    ADDRESS_NEVER_CALLED = Warning "address-never-called";
+    MULTIPLE_DEFINITION = Error "multiple-definition",
+        "Two files define one name. If the definition is in a header, make it inline or static, or move it \
+         to one source file. Unlike a host link, a device link takes every member of an archive, so two \
+         archives can clash too.";
+    DECLARATION_MISMATCH = Error "declaration-mismatch",
+        "Files disagree about a name's size, memory space, prototype, or whether it is __global__ or \
+         __managed__. Declare it once in a header that all of them include, and rebuild stale objects.";
+    MERGE_FAILED = Fatal "merge-failed",
+        "The inputs' symbols could not be merged, for the reasons given before this message.";
+    UNDEFINED_REFERENCE = Error "undefined-reference",
+        "Device code uses a name that no input defines. The definition must be __device__ code that is not \
+         static, be compiled with -rdc=true for the target, and be in an object or a static library on the \
+         link line. A template must be instantiated in the file that defines it.";
+    ADDRESS_NEVER_CALLED = Warning "address-never-called",
+        "A function stays in the output because its address is taken, but no call through a pointer has its \
+         prototype. Shown with --extra-warnings.";
 
     // Resources
-    TOO_MANY_REGISTERS = Error "too-many-registers";
-    TOO_MANY_EXTERNS = Error "too-many-externs";
-    UNKNOWN_STACK_SIZE = Warning "unknown-stack-size";
-    TOO_MUCH_SHARED = Error "too-much-shared";
-    TOO_MUCH_CONSTANT = Error "too-much-constant";
-    FIXED_OFFSETS = Warning "fixed-offsets";
-    BAD_RELOCATION = Error "bad-relocation";
-    RESOURCE_USAGE = Info "resource-usage";
+    TOO_MANY_REGISTERS = Error "too-many-registers",
+        "A kernel's register cap, from __launch_bounds__, __maxnreg__ or -maxrregcount, also binds \
+         everything that it calls, but functions in other files were compiled without knowing it. Compile \
+         them with -maxrregcount, raise the cap, or link with -dlto.";
+    REGISTERS_RAISED = Remark "registers-raised",
+        "A kernel is launched with more registers than its own code needs, because of a function that it \
+         can call. That may lower its occupancy.";
+    UNKNOWN_STACK_SIZE = Warning "unknown-stack-size",
+        "A kernel can reach a cycle of calls, so its stack has no bound that the linker can find. A call \
+         through a pointer counts as going to every function of its prototype whose address is taken. If \
+         the default stack is too small, set cudaLimitStackSize.";
+    TOO_MUCH_SHARED = Error "too-much-shared",
+        "A kernel's static shared memory is that of all functions that it can call, plus gaps where a \
+         variable must have the same offset as in other kernels. Shrink the variables, or use extern \
+         __shared__ memory, whose limit can be raised.";
+    TOO_MUCH_CONSTANT = Error "too-much-constant",
+        "All __constant__ variables of a link share one bank of 64 KiB, used or not, and so do the literals \
+         and jump tables of a kernel and its callees. Move large tables to __device__ memory.";
+    FIXED_OFFSETS = Warning "fixed-offsets",
+        "nvlink -r writes offsets in constant and shared memory into the code, and this link may have moved \
+         that data. Link the original objects, or make the partial link with warpld.";
+    BAD_RELOCATION = Error "bad-relocation",
+        "A reference cannot be filled in: the value does not fit the instruction, or its type does not suit \
+         the symbol. nvlink would cut the value short without a word.";
 
-    // Outputs
-    UNWRITABLE_OUTPUT = Fatal "unwritable-output";
+    // Reports
+    RESOURCE_USAGE = Info "resource-usage",
+        "One line of the -v report. --resource-report gives more, as JSON.";
+    WHY_LIVE = Info "why-live",
+        "Why a function or variable is in the output or was removed, for --why-live.";
+    UNKNOWN_SYMBOL = Warning "unknown-symbol",
+        "No input has the name that --why-live asks about. Give it mangled, as the source spells it, or \
+         without its parameters.";
+    REPRO_INCOMPLETE = Warning "repro-incomplete",
+        "A pass added an input that none of its options of type path names, so the archive from --repro \
+         does not hold it.";
+    ERRORS_OMITTED = Info "errors-omitted",
+        "Only the first errors of each code are shown. --error-limit sets how many.";
+
+    // The run itself
+    UNWRITABLE_OUTPUT = Fatal "unwritable-output",
+        "An output could not be written, or the program is beyond what a cubin can describe. An older file \
+         of that name is left as it was.";
+    OUT_OF_MEMORY = Fatal "out-of-memory",
+        "The system refused warpld more memory. Raise the limit, or run fewer links at once.";
+    INTERNAL_ERROR = Fatal "internal-error",
+        "This is a bug in warpld. Please report it, with an archive from --repro.";
 }

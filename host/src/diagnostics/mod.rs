@@ -4,80 +4,23 @@
 //! order does not depend on the number of threads.
 
 pub mod catalogue;
+pub mod last_words;
+mod message;
+mod names;
+mod policy;
 mod render;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::fs::File;
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use render::{Printer, printable};
+pub use message::{Descriptor, Diagnostic, Message, Severity, SourceLine};
+pub use names::{cause, demangled, is_file_scoped, nearest, printable, qualified, readable, text};
+pub use policy::{DEFAULT_ERROR_LIMIT, Policy};
+pub use render::{Format, Renderer, terminal_has_color};
 
-/// How serious a message is.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
-pub enum Severity {
-    Info,
-    Warning,
-    /// The link fails, but goes on as far as it can to find more errors.
-    Error,
-    /// The link stops.
-    Fatal,
-}
-
-/// A kind of message.
-#[derive(PartialEq, Eq, Debug)]
-pub struct Descriptor {
-    pub code: &'static str,
-    pub severity: Severity,
-}
-
-impl Descriptor {
-    /// A message of this kind. Where nvlink has the same message, `text` is nvlink's.
-    pub fn with(&'static self, text: impl Into<String>) -> Diagnostic {
-        Diagnostic { descriptor: self, text: text.into(), notes: Vec::new() }
-    }
-}
-
-/// One message, with the lines that explain it.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Diagnostic {
-    pub descriptor: &'static Descriptor,
-    pub text: String,
-    pub notes: Vec<String>,
-}
-
-impl Diagnostic {
-    /// Adds a line of explanation.
-    pub fn note(mut self, note: impl Into<String>) -> Self {
-        self.notes.push(note.into());
-        self
-    }
-
-    /// Adds several.
-    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
-        self.notes.extend(notes);
-        self
-    }
-}
-
-/// Which messages are hidden or promoted.
-#[derive(Default)]
-pub struct Policy {
-    pub hide_infos: bool,
-    pub hide_warnings: bool,
-    pub warnings_are_errors: bool,
-    pub suppressed: Vec<&'static Descriptor>,
-}
-
-impl Policy {
-    /// The severity at which a message is shown, if it is shown. Errors cannot be hidden.
-    fn severity(&self, descriptor: &Descriptor) -> Option<Severity> {
-        match descriptor.severity {
-            Severity::Info if self.hide_infos => None,
-            Severity::Warning if self.hide_warnings || self.suppressed.contains(&descriptor) => None,
-            Severity::Warning if self.warnings_are_errors => Some(Severity::Error),
-            severity => Some(severity),
-        }
-    }
-}
+/// An explanation may take a sweep over the program, so only this many of one code get one.
+const EXPLAINED: usize = 30;
 
 /// Proof that a failure has been reported, and how the run ends.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -89,22 +32,65 @@ pub enum Failure {
 /// The result of work that reports its own problems.
 pub type Outcome<T = ()> = Result<T, Failure>;
 
-/// Applies the policy to each message, prints it, and remembers whether the link has failed.
-pub struct Diagnostics {
-    policy: Policy,
-    printer: Printer,
-    failed: AtomicBool,
+/// Applies the policy to each message, hands it to the sinks, and remembers whether the link has failed.
+pub struct Diagnostics<'s> {
+    pub policy: Policy,
+    pub renderer: Renderer,
+    /// Gets the messages in place of standard error.
+    pub callback: Option<&'s (dyn Fn(&Message) + Sync)>,
+    /// Gets them too, without colour.
+    pub file: Option<File>,
+    tally: Mutex<Tally>,
 }
 
-impl Diagnostics {
-    pub fn new(policy: Policy, printer: Printer) -> Self {
-        Self { policy, printer, failed: AtomicBool::new(false) }
+#[derive(Default)]
+struct Tally {
+    worst: Option<Severity>,
+    /// How many messages of each code the policy has let through, in order of the first.
+    counts: Vec<(&'static Descriptor, usize)>,
+}
+
+impl Diagnostics<'_> {
+    pub fn new(renderer: Renderer) -> Self {
+        Self { policy: Policy::default(), renderer, callback: None, file: None, tally: Mutex::default() }
+    }
+
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether it is worth looking for messages of this kind.
+    pub fn shows(&self, descriptor: &Descriptor) -> bool {
+        self.policy.severity(descriptor).is_some()
     }
 
     pub fn emit(&self, diagnostic: Diagnostic) {
-        if let Some(severity) = self.policy.severity(diagnostic.descriptor) {
-            self.failed.fetch_or(severity >= Severity::Error, Ordering::Relaxed);
-            self.printer.print(severity, &diagnostic);
+        self.emit_explained(diagnostic, |diagnostic| diagnostic);
+    }
+
+    /// `explain` adds the notes, and is called only if they will be shown.
+    pub fn emit_explained(&self, diagnostic: Diagnostic, explain: impl FnOnce(Diagnostic) -> Diagnostic) {
+        let Some(severity) = self.policy.severity(diagnostic.descriptor) else { return };
+        let count = self.tally().add(diagnostic.descriptor, severity);
+        if self.excess(severity, count) == 0 {
+            self.deliver(&if count <= EXPLAINED { explain(diagnostic) } else { diagnostic }.at(severity));
+        }
+    }
+
+    /// How many of `count` messages are past the limit.
+    fn excess(&self, severity: Severity, count: usize) -> usize {
+        let limit = self.policy.error_limit.filter(|_| severity >= Severity::DeferredError);
+        limit.map_or(0, |limit| count.saturating_sub(limit.get()))
+    }
+
+    fn deliver(&self, message: &Message) {
+        // With nowhere to write, the exit status is all that can be reported.
+        if let Some(mut file) = self.file.as_ref() {
+            let _ = file.write_all(Renderer { has_color: false, ..self.renderer }.render(message).as_bytes());
+        }
+        match self.callback {
+            Some(callback) => callback(message),
+            None => _ = std::io::stderr().write_all(self.renderer.render(message).as_bytes()),
         }
     }
 
@@ -116,35 +102,48 @@ impl Diagnostics {
 
     /// Emits each message, and then ends the run if one was fatal.
     pub fn emit_all(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) -> Outcome {
-        let mut outcome = Ok(());
-        for diagnostic in diagnostics {
-            if diagnostic.descriptor.severity == Severity::Fatal {
-                outcome = Err(Failure::Fatal);
-            }
-            self.emit(diagnostic);
+        diagnostics.into_iter().for_each(|diagnostic| self.emit(diagnostic));
+        self.stop_at(Severity::Fatal)
+    }
+
+    /// Ends the run if a message this serious has been emitted.
+    pub fn stop_at(&self, severity: Severity) -> Outcome {
+        match self.tally().worst.filter(|&worst| worst >= severity) {
+            None => Ok(()),
+            Some(Severity::Fatal) => Err(Failure::Fatal),
+            Some(_) => Err(Failure::Errors),
         }
-        outcome
     }
 
-    /// Ends the run if an error has been emitted.
-    pub fn stop_on_errors(&self) -> Outcome {
-        if self.failed.load(Ordering::Relaxed) { Err(Failure::Errors) } else { Ok(()) }
+    /// Whether an error has left the model unfit for later steps.
+    pub fn has_errors(&self) -> bool {
+        self.stop_at(Severity::Error).is_err()
+    }
+
+    /// Says how many errors the limit has hidden.
+    pub fn report_omissions(&self) {
+        let counts = self.tally().counts.clone();
+        for (descriptor, count) in counts {
+            let excess = self.policy.severity(descriptor).map_or(0, |severity| self.excess(severity, count));
+            if excess != 0 {
+                let text =
+                    format!("{excess} more of '{}' not shown; --error-limit 0 shows all", descriptor.code);
+                self.emit(catalogue::ERRORS_OMITTED.with(text));
+            }
+        }
     }
 }
 
-/// A name from an input, as text for a message.
-pub fn text(name: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(name)
-}
-
-/// A C++ name as its source spells it, and any other name as it is.
-pub fn demangled(name: &[u8]) -> String {
-    let symbol = name.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| text(name).into_owned())
-}
-
-/// The cause of an I/O error, without the error number that Rust appends.
-pub fn cause(error: &std::io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_owned()
+impl Tally {
+    /// Returns how many of its kind there now are.
+    fn add(&mut self, descriptor: &'static Descriptor, severity: Severity) -> usize {
+        self.worst = self.worst.max(Some(severity));
+        let place =
+            self.counts.iter().position(|(other, _)| other.code == descriptor.code).unwrap_or_else(|| {
+                self.counts.push((descriptor, 0));
+                self.counts.len() - 1
+            });
+        self.counts[place].1 += 1;
+        self.counts[place].1
+    }
 }

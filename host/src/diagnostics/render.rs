@@ -1,64 +1,81 @@
-//! Messages as text, in nvlink's form.
+//! Messages as text in nvlink's form, or as JSON lines.
 
-use std::io::Write;
+use std::io::IsTerminal;
 
+use clap::builder::styling::{AnsiColor, Style};
 use cubin::Arch;
+use serde_json::json;
 
-use super::{Diagnostic, Severity};
+use super::{Diagnostic, Message, Severity, printable};
 
-/// Prints messages to standard error.
-#[derive(Clone)]
-pub struct Printer {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    /// One object on each line
+    Json,
+}
+
+#[derive(Clone, Copy)]
+pub struct Renderer {
     /// The word that starts each line.
     pub program: &'static str,
     /// Named after each message, for builds that link for several targets.
     pub target: Option<Arch>,
+    pub format: Format,
+    pub has_color: bool,
 }
 
-impl Printer {
-    /// Starts each line with `nvlink` if the process runs under that name.
-    pub fn for_process() -> Self {
-        let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
-        Self {
-            program: if program.file_stem() == Some("nvlink".as_ref()) { "nvlink" } else { "warpld" },
-            target: None,
+/// Whether standard error wants colour, when no option says.
+pub fn terminal_has_color() -> bool {
+    std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
+}
+
+impl Renderer {
+    pub fn plain(program: &'static str) -> Self {
+        Self { program, target: None, format: Format::Text, has_color: false }
+    }
+
+    /// For a message that no policy applies to.
+    pub fn render_as_is(&self, diagnostic: Diagnostic) -> String {
+        let severity = diagnostic.descriptor.severity;
+        self.render(&diagnostic.at(severity))
+    }
+
+    pub fn render(&self, message: &Message) -> String {
+        match self.format {
+            Format::Text => self.text(message),
+            Format::Json => self.json(message),
         }
     }
 
-    /// The message's text, for one that no policy applies to.
-    pub fn render_as_is(&self, diagnostic: &Diagnostic) -> String {
-        self.render(diagnostic.descriptor.severity, diagnostic)
-    }
-    pub(super) fn print(&self, severity: Severity, diagnostic: &Diagnostic) {
-        // With standard error closed, the exit status is all that can be reported.
-        let _ = std::io::stderr().write_all(self.render(severity, diagnostic).as_bytes());
-    }
-
-    fn render(&self, severity: Severity, diagnostic: &Diagnostic) -> String {
-        let label = match severity {
-            Severity::Info => "info",
-            Severity::Warning => "warning",
-            Severity::Error => "error",
-            Severity::Fatal => "fatal",
+    fn text(&self, message: &Message) -> String {
+        let color = match message.severity {
+            Severity::Note | Severity::Remark | Severity::Info => AnsiColor::Cyan,
+            Severity::Warning => AnsiColor::Yellow,
+            Severity::DeferredError | Severity::Error | Severity::Fatal => AnsiColor::Red,
         };
+        let style = if self.has_color { color.on_default().bold() } else { Style::new() };
         let target = self.target.map(|arch| format!(" (target: {arch})")).unwrap_or_default();
-        let mut lines = format!("{} {label:8}: {}{target}\n", self.program, printable(&diagnostic.text));
-        for note in &diagnostic.notes {
-            lines += &format!("{} {:8}. {}\n", self.program, "", printable(note));
-        }
+        let (program, label) = (self.program, message.severity.label());
+        let mut lines =
+            format!("{program} {style}{label:8}{style:#}: {}{target}\n", printable(&message.text));
+        lines.extend(message.notes.iter().map(|note| format!("{program} {:8}. {}\n", "", printable(note))));
         lines
     }
-}
 
-/// Escapes control characters, so that a name cannot forge a line or drive the terminal.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
+    fn json(&self, message: &Message) -> String {
+        let object = json!({
+            "severity": message.severity.label(),
+            "code": message.code,
+            "message": message.text,
+            "notes": message.notes,
+            "file": message.source.as_ref().map(|source| source.file.to_string_lossy()),
+            "line": message.source.as_ref().map(|source| source.line),
+            "target": self.target.map(|arch| arch.to_string()),
+        });
+        format!("{object}\n")
     }
-    safe
 }

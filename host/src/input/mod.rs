@@ -41,6 +41,8 @@ pub struct Inputs {
     pub skipped: Vec<String>,
     /// cudadevrt, if it was offered and not needed.
     pub dropped_runtime: Option<PathBuf>,
+    /// The files that passes have added.
+    pub added: Vec<PathBuf>,
 }
 
 /// Reads all inputs in parallel.
@@ -91,6 +93,7 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     let listed = link.program.modules.iter().filter(|_| link.options.list_inputs);
     diagnostics
         .extend(listed.map(|module| catalogue::INPUT_LINKED.with(format!("linking '{}'", module.name))));
+    diagnostics.extend(link.inputs.skipped.iter().map(|reason| catalogue::INPUT_SKIPPED.with(reason)));
     link.diagnostics.emit_all(diagnostics)?;
     format::settle(link, release);
     Ok(())
@@ -154,6 +157,7 @@ pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
         }
         Ok(module_ids)
     };
+    link.inputs.added.push(path.into());
     append(link, path)?;
     if link.inputs.dropped_runtime.is_some() && leaves_undefined(link, std::iter::once(&link.program)) {
         let runtime = link.inputs.dropped_runtime.take().unwrap_or_default();
@@ -164,14 +168,42 @@ pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
     Ok(())
 }
 
+/// Every file that the link reads, in order, with the members of thin archives in their place.
+pub fn files(options: &Options) -> Vec<PathBuf> {
+    let storage = Storage::default();
+    let members = |path: &Path| {
+        let source = Source::open(&storage, Some(path).filter(|path| path.is_file())?, String::new()).ok()?;
+        let is_thin = source.bytes.data.starts_with(&object::archive::THIN_MAGIC);
+        Some(
+            archive::members(&storage, is_thin.then_some(&source)?)
+                .ok()??
+                .into_iter()
+                .map(|member| member.path)
+                .collect(),
+        )
+    };
+    paths(options, &mut Vec::new())
+        .into_iter()
+        .flat_map(|path| members(&path).unwrap_or_else(|| vec![path]))
+        .collect()
+}
+
+/// The file that `-lLIBRARY` stands for.
+pub fn find_library(options: &Options, library: &str) -> Option<PathBuf> {
+    options
+        .library_paths
+        .iter()
+        .map(|folder| folder.join(format!("lib{library}.a")))
+        .find(|path| path.is_file())
+}
+
 /// The named inputs, then the `-l` libraries. An archive counts once, however often it is named.
 fn paths(options: &Options, skipped: &mut Vec<String>) -> Vec<PathBuf> {
     let mut paths = options.inputs.clone();
     for library in &options.libraries {
-        let file = format!("lib{library}.a");
-        match options.library_paths.iter().map(|folder| folder.join(&file)).find(|path| path.is_file()) {
+        match find_library(options, library) {
             Some(path) => paths.push(path),
-            None => skipped.push(format!("-l{library} was skipped: no -L folder has {file}")),
+            None => skipped.push(format!("-l{library} was skipped: no -L folder has lib{library}.a")),
         }
     }
     let mut archives = HashSet::new();

@@ -21,7 +21,7 @@ use crate::workers::Workers;
 /// The state of one link. Each phase fills the fields named after it and only reads earlier ones.
 pub struct Link<'a> {
     pub options: &'a Options,
-    pub diagnostics: &'a Diagnostics,
+    pub diagnostics: &'a Diagnostics<'a>,
     pub storage: &'a Storage,
     pub workers: Workers,
 
@@ -51,7 +51,7 @@ pub struct Requests {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(options: &'a Options, diagnostics: &'a Diagnostics, storage: &'a Storage) -> Self {
+    pub fn new(options: &'a Options, diagnostics: &'a Diagnostics<'a>, storage: &'a Storage) -> Self {
         Self {
             options,
             diagnostics,

@@ -9,6 +9,7 @@ use super::Link;
 use super::graph::CallGraph;
 use super::kernel_filter::KernelFilter;
 use crate::diagnostics::{Outcome, catalogue};
+use crate::explain::{self, Explainer};
 use crate::model::{FunctionId, Provider, SymbolId, SymbolKind};
 use crate::options::KeptKernels;
 
@@ -16,6 +17,8 @@ use crate::options::KeptKernels;
 #[derive(Default)]
 pub struct Live {
     pub graph: CallGraph,
+    /// The functions that stay for their own sake.
+    pub roots: Vec<FunctionId>,
     /// In output order.
     pub functions: Vec<FunctionId>,
     /// In symbol order. A [`KernelSet`](super::graph::KernelSet) holds places in this list.
@@ -35,7 +38,8 @@ impl Live {
 pub fn run(link: &mut Link<'_>) -> Outcome {
     let (program, resolution) = (&link.program, &link.resolution);
     let patterns = kernel_patterns(link);
-    let graph = CallGraph::new(program, resolution, link.names.count(), &roots(link, patterns.as_deref()));
+    let roots = roots(link, patterns.as_deref());
+    let graph = CallGraph::new(program, resolution, link.names.count(), &roots);
     let is_live = |function: &FunctionId| graph.component(*function).is_some();
 
     let mut functions: Vec<_> = resolution.functions.iter().copied().filter(is_live).collect();
@@ -59,7 +63,8 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     called.chain(address_taken).chain(requested).for_each(|symbol| needed[symbol] = true);
     link.requests.unused.iter().for_each(|&symbol| needed[symbol] &= program.symbols[symbol].is_defined());
 
-    link.live = Live { graph, functions, kernels, needed, filters_kernels: patterns.is_some() };
+    link.live = Live { graph, roots, functions, kernels, needed, filters_kernels: patterns.is_some() };
+    link.options.reports.why_live.iter().for_each(|name| explain::why_live(link, name));
     warn_of_uncalled_addresses(link);
     if !link.options.relocatable {
         report_undefined(link);
@@ -115,15 +120,17 @@ fn report_undefined(link: &Link<'_>) {
             || link.live.needed[id];
         !symbol.is_defined() && is_used && symbol.provider() == Provider::Nobody
     };
-    let mut missing = link.resolution.symbols.iter().copied().filter(is_missing).peekable();
-    while let Some(symbol) = missing.next() {
+    let explainer = Explainer::new(link);
+    // Skipped inputs may explain any of these, so they are listed once.
+    let mut hints = link.inputs.skipped.iter().cloned();
+    for symbol in link.resolution.symbols.iter().copied().filter(is_missing) {
         let text = format!(
             "Undefined reference to '{}' in '{}'",
             program.symbols[symbol].text(),
             program.file_of(symbol)
         );
-        // Skipped inputs may explain any of these, so they are listed once, at the end.
-        let hints = link.inputs.skipped.iter().filter(|_| missing.peek().is_none()).cloned();
-        link.diagnostics.emit(catalogue::UNDEFINED_REFERENCE.with(text).notes(hints));
+        link.diagnostics.emit_explained(catalogue::UNDEFINED_REFERENCE.with(text), |error| {
+            explainer.undefined(error, symbol).notes(&mut hints)
+        });
     }
 }

@@ -7,6 +7,7 @@ use index_vec::IndexVec;
 use super::Link;
 use super::graph::ComponentId;
 use crate::diagnostics::{Outcome, catalogue};
+use crate::explain::Explainer;
 use crate::model::{FunctionId, SymbolId};
 
 /// Flags that a kernel has if any function that it reaches has them.
@@ -51,8 +52,11 @@ pub struct Needs {
     pub registers: u32,
     pub registers_set_by: Option<FunctionId>,
     pub barriers: u32,
+    pub barriers_set_by: Option<FunctionId>,
     /// The largest sum of frames along a path of calls, or [`info::UNKNOWN_STACK`].
     pub stack: u32,
+    /// The largest frame on that path, or a function that makes the sum unknown.
+    pub stack_set_by: Option<FunctionId>,
     /// The same for the hardware's call-return stack.
     pub return_stack: u32,
     /// The sum over the functions reached. Set for kernels only.
@@ -85,8 +89,12 @@ impl Needs {
         if other.registers > self.registers {
             (self.registers, self.registers_set_by) = (other.registers, other.registers_set_by);
         }
-        self.barriers = self.barriers.max(other.barriers);
-        self.stack = self.stack.max(other.stack);
+        if other.barriers > self.barriers {
+            (self.barriers, self.barriers_set_by) = (other.barriers, other.barriers_set_by);
+        }
+        if other.stack > self.stack {
+            (self.stack, self.stack_set_by) = (other.stack, other.stack_set_by);
+        }
         self.return_stack = self.return_stack.max(other.return_stack);
         self.sparse_mma |= other.sparse_mma;
         self.flags |= other.flags;
@@ -133,12 +141,16 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
         }
         for function in graph.functions_in(component) {
             let mut own = own_needs(link, function);
+            let has_larger_frame =
+                |&callee: &FunctionId| link.program.functions[callee].frame_size > own.stack;
+            own.stack_set_by = total.stack_set_by.filter(has_larger_frame).or(own.stack_set_by);
             own.stack = own.stack.saturating_add(total.stack);
             own.return_stack = own.return_stack.saturating_add(total.return_stack);
             total.cover(&own);
         }
         if is_recursive {
             (total.stack, total.return_stack) = (info::UNKNOWN_STACK, info::UNKNOWN_STACK);
+            total.stack_set_by = graph.functions_in(component).next();
         }
         needs.push(total);
     }
@@ -151,8 +163,9 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
         [only] => cover_all_functions(link, only),
         several => add_mbarriers(link, several),
     }
+    let explainer = Explainer::new(link);
     for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
-        check(link, kernel, needs);
+        check(link, &explainer, kernel, needs);
     }
     kernels
 }
@@ -178,7 +191,9 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
     let mut needs = Needs {
         registers: function.registers,
         registers_set_by: Some(id),
+        barriers_set_by: Some(id),
         stack: function.frame_size,
+        stack_set_by: Some(id),
         sparse_mma: info::UNKNOWN_SPARSE_MMA,
         externs: externs(link, id).collect(),
         ..Needs::default()
@@ -233,32 +248,49 @@ fn add_mbarriers(link: &Link<'_>, kernels: &mut [Needs]) {
     }
 }
 
-fn check(link: &Link<'_>, kernel: FunctionId, needs: &Needs) {
-    let program = &link.program;
-    let name = || program.function_symbol(kernel).text();
+fn check(link: &Link<'_>, explainer: &Explainer<'_, '_>, kernel: FunctionId, needs: &Needs) {
+    let (program, diagnostics) = (&link.program, link.diagnostics);
+    let name = |function| program.function_symbol(function).text();
+    let own_registers = program.functions[kernel].registers;
     if let Some(limit) =
         number(link, kernel, Attribute::MAXREG_COUNT).filter(|&limit| needs.registers > limit)
     {
         for callee in link.live.graph.reach(kernel).into_iter().filter(|&callee| callee != kernel) {
-            let (callee, registers) =
-                (program.function_symbol(callee).text(), program.functions[callee].registers);
+            let registers = program.functions[callee].registers;
             if registers > limit {
-                link.diagnostics.emit(catalogue::TOO_MANY_REGISTERS.with(format!(
-                    "entry function '{}' with max regcount of {limit} calls function '{callee}' with regcount of {registers}",
-                    name()
-                )));
+                let error = catalogue::TOO_MANY_REGISTERS.with(format!(
+"entry function '{}' with max regcount of {limit} calls function '{}' with regcount of {registers}",
+name(kernel), name(callee)
+));
+                diagnostics.emit_explained(error, |error| {
+                    explainer.too_many_registers(error, kernel, callee, limit)
+                });
             }
         }
+    } else if let Some(callee) = needs.registers_set_by
+        && needs.registers > own_registers
+        && diagnostics.shows(&catalogue::REGISTERS_RAISED)
+    {
+        let remark = catalogue::REGISTERS_RAISED.with(format!(
+            "Entry function '{}' needs {own_registers} registers, and gets {} because of '{}'",
+            name(kernel),
+            needs.registers,
+            name(callee)
+        ));
+        diagnostics.emit_explained(remark, |remark| explainer.register_chain(remark, kernel, callee));
     }
     if needs.externs.len() > MAX_EXTERNS {
         let text = format!(
             "Entry function '{}' can launch more than {MAX_EXTERNS} kernels, the most that a cubin records",
-            name()
+            name(kernel)
         );
-        link.diagnostics.emit(catalogue::TOO_MANY_EXTERNS.with(text));
+        diagnostics.emit(catalogue::UNWRITABLE_OUTPUT.with(text));
     }
     if needs.stack == info::UNKNOWN_STACK {
-        let text = format!("Stack size for entry function '{}' cannot be statically determined", name());
-        link.diagnostics.emit(catalogue::UNKNOWN_STACK_SIZE.with(text));
+        let text =
+            format!("Stack size for entry function '{}' cannot be statically determined", name(kernel));
+        diagnostics.emit_explained(catalogue::UNKNOWN_STACK_SIZE.with(text), |warning| {
+            explainer.unknown_stack(warning, kernel, needs.stack_set_by.unwrap_or(kernel))
+        });
     }
 }

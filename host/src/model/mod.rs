@@ -165,6 +165,11 @@ impl Role<'_> {
         }
     }
 
+    /// Whether it is code or data, and not information about these.
+    pub fn is_loaded(self) -> bool {
+        !matches!(self, Self::Debug(_))
+    }
+
     /// Whether the linker places each variable, whose value is then its alignment.
     pub fn is_shared(self) -> bool {
         matches!(self, Self::KernelShared(_) | Self::OtherShared | Self::ReservedShared)

@@ -2,16 +2,20 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use tempfile::TempPath;
 
 use crate::diagnostics::{Diagnostic, catalogue, cause};
 
 /// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: usize = 40;
+/// Before the umask.
+const MODE: u32 = 0o666;
 
 /// A file that is being written. Dropping it leaves the target as it was.
 pub struct StagedFile {
@@ -21,8 +25,9 @@ pub struct StagedFile {
 }
 
 enum Stage {
-    /// A new file beside the target, to be renamed over it.
-    Beside { file: NamedTempFile, target: PathBuf },
+    /// A new file beside the target, to be renamed over it. Where the file system allows, it has no name until
+    /// then, so that not even a kill leaves it behind.
+    Beside { file: File, temporary_name: Option<TempPath>, target: PathBuf },
     /// For a device or a pipe, which cannot be replaced and may not be able to seek, and for a file that
     /// is not to touch the disk yet.
     Memory(Mutex<Vec<u8>>),
@@ -38,19 +43,52 @@ fn is_special(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file())
 }
 
+fn folder_of(target: &Path) -> &Path {
+    target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn temporary() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".warpld-");
+    builder
+}
+
+/// The path through which a nameless file can be given a name.
+fn handle_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn create_nameless(folder: &Path) -> Option<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    Some(rustix::fs::open(folder, flags, Mode::from_raw_mode(MODE)).ok()?.into())
+        .filter(|file| handle_path(file).exists())
+}
+
+fn give_name(file: &File, folder: &Path) -> io::Result<TempPath> {
+    let link =
+        |name: &Path| Ok(rustix::fs::linkat(CWD, handle_path(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+    Ok(temporary().make_in(folder, link)?.into_temp_path())
+}
+
 impl StagedFile {
     pub fn create(path: &Path) -> Result<Self, Diagnostic> {
         if is_special(path) {
             return Ok(Self::in_memory(path));
         }
         let target = follow_links(path);
-        let folder =
-            target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        let file = builder.prefix(".warpld-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        // The kind alone, since the temporary name would only confuse.
-        let file = file.map_err(|error| failure("open", path, &error.kind().into()))?;
-        Ok(Self { name: path.to_owned(), stage: Stage::Beside { file, target } })
+        let (file, temporary_name) = match create_nameless(folder_of(&target)) {
+            Some(file) => (file, None),
+            None => {
+                let named =
+                    temporary().permissions(Permissions::from_mode(MODE)).tempfile_in(folder_of(&target));
+                // tempfile's error would name the temporary file, which only confuses.
+                let plain =
+                    |error: io::Error| fs::metadata(folder_of(&target)).err().unwrap_or(error.kind().into());
+                let (file, name) = named.map_err(|error| failure("open", path, &plain(error)))?.into_parts();
+                (file, Some(name))
+            }
+        };
+        Ok(Self { name: path.to_owned(), stage: Stage::Beside { file, temporary_name, target } })
     }
 
     pub fn in_memory(path: &Path) -> Self {
@@ -79,10 +117,9 @@ impl StagedFile {
 
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         match &self.stage {
-            Stage::Beside { file, .. } => file
-                .as_file()
-                .write_all_at(bytes, offset)
-                .map_err(|error| failure("write", &self.name, &error)),
+            Stage::Beside { file, .. } => {
+                file.write_all_at(bytes, offset).map_err(|error| failure("write", &self.name, &error))
+            }
             Stage::Memory(buffer) => {
                 let mut buffer = buffer.lock().unwrap_or_else(PoisonError::into_inner);
                 let (start, end) = (offset as usize, offset as usize + bytes.len());
@@ -116,9 +153,10 @@ impl StagedFile {
     /// Puts a flushed file in its target's place.
     pub fn commit(self) -> Result<(), Diagnostic> {
         match self.stage {
-            Stage::Beside { file, target } => {
-                file.persist(target).map(drop).map_err(|error| failure("write", &self.name, &error.error))
-            }
+            Stage::Beside { file, temporary_name, target } => temporary_name
+                .map_or_else(|| give_name(&file, folder_of(&target)), Ok)
+                .and_then(|name| name.persist(&target).map_err(|error| error.error))
+                .map_err(|error| failure("write", &self.name, &error)),
             Stage::Memory(_) => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
-//! The `write` phase: the cubin, the registration file and the resource report.
+//! The `write` phase: the cubin, the registration file and the reports.
 
 mod attributes;
-mod call_graph;
+
 mod call_tables;
 mod file;
 mod image;
@@ -9,7 +9,7 @@ mod notes;
 mod numbering;
 mod registration;
 mod relocations;
-mod report;
+mod reports;
 mod sections;
 mod segments;
 mod strings;
@@ -17,7 +17,7 @@ mod symbols;
 
 pub use file::StagedFile;
 
-use crate::diagnostics::Outcome;
+use crate::diagnostics::{Outcome, Severity};
 use crate::link::Link;
 use crate::model::{Program, Role};
 
@@ -27,7 +27,7 @@ pub struct Outputs {
     /// Set if a pass runs after `write`. It may read the cubin, and its crash must leave no file.
     pub keep_in_memory: bool,
     cubin: Option<StagedFile>,
-    others: Vec<StagedFile>,
+    registration: Option<StagedFile>,
 }
 
 impl Outputs {
@@ -43,11 +43,8 @@ pub fn section_name<'a>(program: &Program<'a>, role: Role<'a>) -> Vec<u8> {
 }
 
 pub fn write(link: &mut Link<'_>) -> Outcome {
-    if link.options.verbose && link.inputs.finished.is_none() {
-        report::print(link);
-    }
-    link.options.reports.call_graph.inspect(|&spelling| call_graph::print(link, spelling));
-    link.diagnostics.stop_on_errors()?;
+    reports::write(link).map_err(|problem| link.diagnostics.fatal(problem))?;
+    link.diagnostics.stop_at(Severity::Error)?;
     let stage = || {
         let path = &link.options.output;
         let cubin =
@@ -56,22 +53,17 @@ pub fn write(link: &mut Link<'_>) -> Outcome {
             Some(output) => cubin.write_at(0, output)?,
             None => image::write(link, &sections::plan(link)?, &cubin)?,
         }
-        let dot = link
-            .options
-            .reports
-            .dot_file
-            .as_deref()
-            .map(|path| StagedFile::holding(path, call_graph::dot(link).into_bytes()));
-        Ok((Some(cubin), registration::stage(link).into_iter().chain(dot).collect()))
+        Ok((Some(cubin), registration::stage(link)))
     };
-    (link.outputs.cubin, link.outputs.others) = stage().map_err(|problem| link.diagnostics.fatal(problem))?;
+    (link.outputs.cubin, link.outputs.registration) =
+        stage().map_err(|problem| link.diagnostics.fatal(problem))?;
     Ok(())
 }
 
 /// All files are complete before any replaces an older one.
 pub fn commit(link: &mut Link<'_>) -> Outcome {
-    link.diagnostics.stop_on_errors()?;
-    let files = link.outputs.others.drain(..).chain(link.outputs.cubin.take());
+    link.diagnostics.stop_at(Severity::DeferredError)?;
+    let files = link.outputs.registration.take().into_iter().chain(link.outputs.cubin.take());
     let flushed: Result<Vec<_>, _> = files.map(StagedFile::flush).collect();
     flushed
         .and_then(|files| files.into_iter().try_for_each(StagedFile::commit))

@@ -12,7 +12,7 @@ use crate::plugin::{Registry, Value};
 
 const DEFAULT: &str = include_str!("../../../config/default.toml");
 const BUILT_IN: [(&str, &str); 1] = [("default", DEFAULT)];
-const KEYS: [&str; 6] = ["passes", "disable", "replace", "plugins", "options", "knobs"];
+const KEYS: [&str; 7] = ["passes", "disable", "replace", "plugins", "options", "knobs", "diagnostics"];
 
 /// The options that choose a pipeline.
 #[derive(clap::Args, Default)]
@@ -35,6 +35,15 @@ pub struct Request {
     knob: Vec<String>,
 }
 
+impl Request {
+    /// Falls back on `WARPLD_PIPELINE`.
+    pub fn or_environment(self) -> Self {
+        let named =
+            || std::env::var_os("WARPLD_PIPELINE").filter(|value| !value.is_empty()).map(PathBuf::from);
+        Self { pipeline: self.pipeline.or_else(named), ..self }
+    }
+}
+
 /// A setting's value, before the pass has said which type it has to have.
 pub enum Given {
     /// From the command line, where any type is written as text.
@@ -44,7 +53,7 @@ pub enum Given {
 }
 
 pub struct Assignment {
-    /// `None` for a knob.
+    /// Set for an option only.
     pub pass: Option<Located<String>>,
     pub key: Located<String>,
     pub value: Located<Given>,
@@ -58,20 +67,17 @@ pub struct Config {
     pub defaults: Vec<Located<String>>,
     pub added: Vec<Located<String>>,
     pub disable: Vec<Located<String>>,
-    replace: Vec<Located<String>>,
+    pub replace: Vec<Located<String>>,
     pub plugins: Vec<Located<PathBuf>>,
     /// Later ones win.
     pub assignments: Vec<Assignment>,
+    /// Codes of diagnostics, each with the severity that it is to have.
+    pub severities: Vec<Assignment>,
 }
 
 impl Config {
     pub fn read(request: Request) -> Result<Self, Diagnostic> {
-        let from_environment =
-            || std::env::var_os("WARPLD_PIPELINE").filter(|value| !value.is_empty()).map(PathBuf::from);
-        let mut config = request
-            .pipeline
-            .or_else(from_environment)
-            .map_or_else(|| Ok(Self::default()), |path| Self::named(&path))?;
+        let mut config = request.pipeline.map_or_else(|| Ok(Self::default()), |path| Self::named(&path))?;
         config.defaults = File { path: Path::new("default"), text: DEFAULT }.parse()?.passes;
         config
             .plugins
@@ -207,6 +213,7 @@ impl<'t> File<'t> {
                     }
                 }
                 "knobs" => self.assignments(None, "", item, &mut config.assignments)?,
+                "diagnostics" => self.assignments(None, "", item, &mut config.severities)?,
                 other => return Err(self.at(key).unknown("key", other, KEYS.into_iter())),
             }
         }

@@ -91,7 +91,7 @@ fn describe(view: &View<'_, '_>, step: &Step<'_>, out: &mut impl Write) -> io::R
 /// Checks what later phases rely on, as far as the link has come.
 pub fn verify(link: &Link<'_>, step: &Step<'_>) -> Result<(), Diagnostic> {
     let problem = |fault| {
-        catalogue::BROKEN_MODEL.with(format!("The model is inconsistent after '{}': {fault}", step.name()))
+        catalogue::INTERNAL_ERROR.with(format!("The model is inconsistent after '{}': {fault}", step.name()))
     };
     check_model(link, step.stage()).map_err(problem)
 }

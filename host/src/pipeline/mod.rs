@@ -1,10 +1,12 @@
 //! The link, as one list of phases and passes over one model.
 
 mod config;
+mod export;
 mod inspect;
 mod origin;
 mod schedule;
 mod settings;
+mod severities;
 
 use std::time::Instant;
 
@@ -12,7 +14,7 @@ use warpld_plugin::abi;
 
 pub use config::Request;
 
-use crate::diagnostics::{Diagnostic, Outcome, catalogue};
+use crate::diagnostics::{Diagnostic, Outcome, Severity, catalogue};
 use crate::link::{self, Link};
 use crate::plugin::{self, FactStore, Invocation, Registry};
 use crate::{input, output};
@@ -107,9 +109,10 @@ impl Pipeline {
             match step {
                 Step::Phase(phase) => (phase.run)(link)?,
                 // Phases go on after an error to find more, but passes may trust the model.
-                Step::Pass(_) if diagnostics.stop_on_errors().is_err() => continue,
+                Step::Pass(_) if diagnostics.has_errors() => continue,
                 Step::Pass(invocation) => plugin::run(link, invocation, &mut facts)?,
             }
+            diagnostics.stop_at(Severity::Fatal)?;
             if inspection.time_passes {
                 let text = format!("{:9.3} ms  {}", start.elapsed().as_secs_f64() * 1e3, step.name());
                 diagnostics.emit(catalogue::PASS_TIME.with(text));
@@ -121,7 +124,7 @@ impl Pipeline {
                 inspect::verify(link, step).map_err(|problem| diagnostics.fatal(problem))?;
             }
         }
-        output::commit(link)
+        Ok(())
     }
 
     /// What the user asked for that would have no effect.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::diagnostics::{Diagnostic, catalogue};
+use crate::diagnostics::{Diagnostic, catalogue, nearest};
 
 #[derive(Clone)]
 pub enum Origin {
@@ -46,9 +46,7 @@ impl Origin {
 
     /// An error for a name that is not among the `known` ones.
     pub fn unknown<'k>(&self, what: &str, name: &str, known: impl Iterator<Item = &'k str>) -> Diagnostic {
-        let nearest = known
-            .min_by_key(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()));
-        match nearest {
+        match nearest(name, known) {
             Some(nearest) => self.error(format!("unknown {what} '{name}'; the nearest is '{nearest}'")),
             None => self.error(format!("unknown {what} '{name}'; there are none")),
         }

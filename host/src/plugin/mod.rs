@@ -1,6 +1,6 @@
 //! The host's side of the plugin ABI. Built-in passes go through it just as loaded ones do.
 
-mod crash;
+mod descriptors;
 mod edits;
 mod registry;
 mod run;
@@ -14,6 +14,8 @@ use warpld_plugin::abi;
 
 pub use registry::Registry;
 pub use run::{FactStore, Invocation, run};
+
+use crate::diagnostics::Descriptor;
 
 /// The stages' names, in the order of their codes.
 pub const STAGES: [&str; 8] =
@@ -34,6 +36,7 @@ pub struct Pass {
     pub required: Vec<Fact>,
     pub provided: Vec<Fact>,
     pub invalidated: Vec<Fact>,
+    pub descriptors: Vec<&'static Descriptor>,
     run: unsafe extern "C" fn(*const abi::Context) -> i32,
 }
 
@@ -49,6 +52,11 @@ impl Pass {
     pub fn allowed_stages(&self) -> impl Iterator<Item = u32> {
         (0..STAGES.len() as u32).filter(|stage| self.stages >> stage & 1 != 0)
     }
+}
+
+/// Whether a pass or a code may be called this.
+fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 /// An option or a knob.

@@ -11,8 +11,8 @@ use warpld_plugin::abi::{self, Array};
 use warpld_plugin::export;
 
 use super::services::get_interface;
-use super::{Fact, Pass, STAGES, Setting, Type, crash};
-use crate::diagnostics::cause;
+use super::{Fact, Pass, STAGES, Setting, Type, descriptors, is_plain_name};
+use crate::diagnostics::{Descriptor, catalogue, cause, last_words};
 
 const ENTRY: &str = "warpld_plugin_entry";
 const BUILT_IN: &[abi::Pass<'static>] = &[export::describe::<warpld_shared_pack::SharedPack>()];
@@ -33,6 +33,11 @@ impl Registry {
         self.passes.iter().find(|pass| pass.name == name)
     }
 
+    /// The host's kinds of message, then those of the passes.
+    pub fn descriptors(&self) -> impl Iterator<Item = &'static Descriptor> {
+        catalogue::ALL.iter().chain(self.passes.iter().flat_map(|pass| &pass.descriptors)).copied()
+    }
+
     /// Opens a plugin and returns its passes, or none if it is open already. It is never closed,
     /// since its threads and hooks may outlive any pass.
     pub fn open(&mut self, path: &Path) -> Result<Vec<Pass>, String> {
@@ -42,7 +47,8 @@ impl Registry {
             return Ok(Vec::new());
         }
         self.files.push(file.clone());
-        let _blame = crash::blame(&format!("plugin '{}' crashed while it was being loaded", path.display()));
+        let _blame =
+            last_words::blame(&format!("plugin '{}' crashed while it was being loaded", path.display()));
         let detail = |error: libloading::Error| {
             std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
         };
@@ -120,7 +126,7 @@ unsafe fn read_passes(plugin: *const abi::Plugin, file: Option<&Path>) -> Result
 /// The pass's arrays must be as the ABI says.
 unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, String> {
     let name = pass.name.to_string();
-    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+    if !is_plain_name(&name) {
         return Err("needs a name of letters, digits, '-' and '_'".into());
     }
     if pass.stage as usize >= STAGES.len() || pass.other_stages >> STAGES.len() != 0 {
@@ -138,7 +144,13 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         |array| unsafe { rows::<abi::Setting<'_>>(array) }.iter().map(read_setting).collect::<Result<_, _>>();
     // SAFETY: as promised.
     let facts = |array| unsafe { rows::<abi::Fact<'_>>(array) }.into_iter().map(Fact::from).collect();
+    // SAFETY: as promised.
+    let declared = unsafe { rows::<abi::Descriptor<'_>>(pass.descriptors) };
     Ok(Pass {
+        descriptors: declared
+            .iter()
+            .map(|declared| descriptors::read(&name, declared))
+            .collect::<Result<_, _>>()?,
         name,
         summary: pass.summary.to_string(),
         file: file.map(Path::to_owned),

@@ -7,8 +7,9 @@ use warpld_plugin::abi;
 
 use super::edits::{self, Edit};
 use super::view::View;
-use super::{Fact, Pass, Value, crash};
-use crate::diagnostics::{Diagnostic, Failure, Outcome, catalogue};
+use super::{Fact, Pass, Value};
+use crate::diagnostics::{Diagnostic, Failure, Outcome, Severity, catalogue, last_words};
+use crate::explain::{Explainer, Place};
 use crate::link::Link;
 
 /// Each fact's values, by function.
@@ -28,7 +29,7 @@ pub struct Invocation<'p> {
 pub(super) struct Batch {
     pub edits: Vec<Edit>,
     pub facts: Vec<(Fact, u32, Vec<u8>)>,
-    pub messages: Vec<Diagnostic>,
+    pub messages: Vec<(Diagnostic, Option<Place>)>,
     /// The first request that broke the ABI's rules.
     pub fault: Option<String>,
     pub failed: bool,
@@ -68,9 +69,16 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
     let mut edits = Vec::new();
     let batches = call_all(link, invocation, facts);
     pass.invalidated.iter().for_each(|fact| drop(facts.remove(fact)));
-    let mut failed = false;
+    let (mut failed, explainer) = (false, Explainer::new(link));
     for batch in batches {
-        diagnostics.emit_all(batch.messages)?;
+        for (message, place) in batch.messages {
+            failed |= message.descriptor.severity == Severity::Error;
+            diagnostics.emit_explained(message, |message| match place {
+                Some(place) => explainer.point_at(message, "this is", place),
+                None => message,
+            });
+        }
+        diagnostics.stop_at(Severity::Fatal)?;
         if let Some(fault) = batch.fault {
             return Err(
                 diagnostics.fatal(catalogue::PASS_FAULT.with(format!("The {} {fault}", pass.describe())))
@@ -87,6 +95,7 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
         diagnostics.emit(catalogue::PASS_ERROR.with(format!("The {} failed", pass.describe())));
         return Err(Failure::Errors);
     }
+    drop(explainer);
     edits::apply(link, invocation.stage, edits).map_err(|refusal| {
         diagnostics.fatal(
             catalogue::PASS_FAULT.with(format!("Refused an edit by the {}: {refusal}", pass.describe())),
@@ -98,7 +107,7 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
 fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> Vec<Batch> {
     let pass = invocation.pass;
     let view = View::new(link, invocation.stage);
-    let _blame = pass.file.is_some().then(|| crash::blame(&format!("The {} crashed", pass.describe())));
+    let _blame = pass.file.is_some().then(|| last_words::blame(&format!("The {} crashed", pass.describe())));
     let call = |function: u32| {
         let context = abi::Context { stage: invocation.stage, function };
         let call =

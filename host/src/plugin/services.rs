@@ -13,7 +13,8 @@ use super::edits::Edit;
 use super::registry::rows;
 use super::run::Call;
 use super::{Fact, Setting, Value};
-use crate::diagnostics::catalogue;
+use crate::diagnostics::{Descriptor, catalogue};
+use crate::explain::Place;
 
 pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const c_void {
     match (name.get(), version) {
@@ -181,13 +182,23 @@ fn report(call: &Call<'_, '_, '_>, severity: u32, text: &str) -> Result<(), Stri
         abi::SEVERITY_ERROR => &catalogue::PASS_ERROR,
         _ => return Err(format!("reported '{text}' with the unknown severity {severity}")),
     };
+    emit(call, descriptor, text, abi::NONE, 0)
+}
+
+fn emit(
+    call: &Call<'_, '_, '_>,
+    descriptor: &'static Descriptor,
+    text: &str,
+    function: u32,
+    offset: u64,
+) -> Result<(), String> {
+    let function = (function != abi::NONE).then(|| call.view.function_id(function)).transpose()?;
+    let place =
+        function.map(|function| Place { section: call.view.link.program.functions[function].code, offset });
     let mut lines = text.lines();
     let message =
         descriptor.with(format!("{}: {}", call.invocation.pass.name, lines.next().unwrap_or_default()));
-    call.record(|batch| {
-        batch.messages.push(message.notes(lines.map(String::from)));
-        batch.failed |= severity == abi::SEVERITY_ERROR;
-    });
+    call.record(|batch| batch.messages.push((message.notes(lines.map(String::from)), place)));
     Ok(())
 }
 
@@ -212,4 +223,10 @@ static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
     report: service!(|call, severity: u32, text: Bytes<'_>| -> () { report(call, severity, &text.to_string()) } else ()),
     log_level,
     log,
+    emit: service!(|call, code: Bytes<'_>, text: Bytes<'_>, function: u32, offset: u64| -> () {
+        call.invocation.pass.descriptor(code).and_then(|kind| emit(call, kind, &text.to_string(), function, offset))
+    } else ()),
+    is_shown: service!(|call, code: Bytes<'_>| -> u32 {
+        call.invocation.pass.descriptor(code).map(|kind| call.view.link.diagnostics.shows(kind).into())
+    } else 0),
 };

@@ -18,7 +18,7 @@ use crate::output;
 type Answer<T> = Result<T, String>;
 
 pub struct View<'v, 'a> {
-    link: &'v Link<'a>,
+    pub(super) link: &'v Link<'a>,
     stage: u32,
     pub arch: String,
     modules: OnceLock<Vec<abi::Module<'v>>>,

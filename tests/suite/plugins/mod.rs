@@ -41,7 +41,7 @@ fn built(name: &str) -> PathBuf {
 
 impl Sandbox {
     /// A sandbox that has the probe plugin as `probe.so`.
-    fn with_probe() -> Self {
+    pub fn with_probe() -> Self {
         let sandbox = Self::new();
         std::os::unix::fs::symlink(built("examples/libprobe.so"), sandbox.path("probe.so")).unwrap();
         sandbox
@@ -54,7 +54,7 @@ impl Sandbox {
     }
 
     /// Writes `p.toml`, in which the probe's pass `first` runs `script` after `phase`.
-    fn script(&self, phase: &str, script: &str) {
+    pub fn script(&self, phase: &str, script: &str) {
         let after = if phase == "code" { "\"idle\"".into() } else { format!("\"{phase}\"") };
         let before = ["load", "resolve", "prune", "resources", "layout", "relocate", "write"]
             .into_iter()

@@ -6,7 +6,7 @@ mod order;
 pub mod shared;
 
 use cubin::arch::BANK_SIZE;
-use cubin::elf::Home;
+use cubin::elf::{Home, SymbolType};
 use cubin::{Format, Image};
 use foldhash::HashMap;
 use index_vec::{IndexVec, define_index_type, index_vec};
@@ -14,6 +14,7 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use super::Link;
 use super::resolve::Standing;
 use crate::diagnostics::{Outcome, catalogue};
+use crate::explain::Explainer;
 use crate::model::{FunctionId, ModuleId, Program, Role, SectionId, SymbolId, SymbolKind};
 
 define_index_type! { pub struct OutputId = u32; }
@@ -77,6 +78,11 @@ impl<'a> Layout<'a> {
     /// Whether a kernel's parameter bank ends with slots for textures and surfaces.
     pub fn has_slots(&self, kernel: FunctionId) -> bool {
         self.find(Role::Parameters(kernel)).is_some_and(|bank| self.sections[bank].has_slots)
+    }
+
+    /// How many of the slots are for images of this kind.
+    pub fn image_count(&self, program: &Program<'_>, kind: SymbolType) -> usize {
+        self.images.iter().filter(|&&id| program.symbols[id].kind == SymbolKind::Image(kind)).count()
     }
 
     /// Where an input section starts in its output section, if it is in the output.
@@ -296,27 +302,42 @@ fn warn_of_fixed_offsets(link: &Link<'_>, layout: &Layout<'_>) {
 }
 
 fn check_limits(link: &Link<'_>, layout: &Layout<'_>) {
-    let arch = link.options.arch;
+    let (arch, diagnostics, explainer) = (link.options.arch, link.diagnostics, Explainer::new(link));
     let name = |kernel| link.program.function_symbol(kernel).text();
-    for section in &layout.sections {
-        let size = section.size;
-        let problem = match section.role {
-            Role::UserConstants if size > BANK_SIZE => catalogue::TOO_MUCH_CONSTANT
-                .with(format!("File uses too much global constant data ({size:#x} bytes, {BANK_SIZE:#x} max)")),
-            Role::Pool(kernel) | Role::Parameters(kernel) if size > BANK_SIZE => catalogue::TOO_MUCH_CONSTANT.with(format!(
-                "Entry function '{}' uses too much data for compiler-generated constants ({size:#x} bytes, {BANK_SIZE:#x} max)",
-                name(kernel)
-            )),
-            Role::KernelShared(kernel) if !link.format.is_relocatable && !link.options.extended_shared && size > arch.shared_limit() + arch.reserved_shared() => {
-                catalogue::TOO_MUCH_SHARED.with(format!(
-                    "Entry function '{}' uses too much shared data ({:#x} bytes, {:#x} max)",
-                    name(kernel),
-                    size - arch.reserved_shared(),
-                    arch.shared_limit()
-                ))
+    let limits_shared = !link.format.is_relocatable && !link.options.extended_shared;
+    for &OutputSection { role, size, .. } in &layout.sections {
+        let sizes = |size: u64, limit: u64| format!("({size:#x} bytes, {limit:#x} max)");
+        match role {
+            Role::UserConstants if size > BANK_SIZE => {
+                let text = format!("File uses too much global constant data {}", sizes(size, BANK_SIZE));
+                diagnostics.emit_explained(catalogue::TOO_MUCH_CONSTANT.with(text), |error| {
+                    explainer.too_many_constants(error, size)
+                });
             }
-            _ => continue,
-        };
-        link.diagnostics.emit(problem);
+            Role::Pool(kernel) | Role::Parameters(kernel) if size > BANK_SIZE => {
+                let text = format!(
+                    "Entry function '{}' uses too much data for compiler-generated constants {}",
+                    name(kernel),
+                    sizes(size, BANK_SIZE)
+                );
+                diagnostics.emit_explained(catalogue::TOO_MUCH_CONSTANT.with(text), |error| {
+                    explainer.bank_too_large(error, kernel, role == Role::Pool(kernel))
+                });
+            }
+            Role::KernelShared(kernel)
+                if limits_shared && size > arch.shared_limit() + arch.reserved_shared() =>
+            {
+                let size = size - arch.reserved_shared();
+                let text = format!(
+                    "Entry function '{}' uses too much shared data {}",
+                    name(kernel),
+                    sizes(size, arch.shared_limit())
+                );
+                diagnostics.emit_explained(catalogue::TOO_MUCH_SHARED.with(text), |error| {
+                    explainer.too_much_shared(error, kernel, size)
+                });
+            }
+            _ => {}
+        }
     }
 }

@@ -40,9 +40,11 @@ fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches) {
     for &part in parts(link, names::DEBUG_LINE) {
         let Some(&start) = starts.get(&sections[part].module) else { continue };
         let contents = sections[part].contents;
-        fixups[part]
-            .patches
-            .extend(debug::string_bases(contents).filter_map(|at| moved(Field::WORD, contents, at, start)));
+        fixups[part].patches.extend(
+            debug::lines::programs(contents)
+                .filter_map(|program| program.string_base_field)
+                .filter_map(|at| moved(Field::WORD, contents, at, start)),
+        );
     }
 }
 
@@ -72,9 +74,10 @@ fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches) {
         for id in program.modules[section.module].symbol_ids().filter(is_live) {
             owners.entry(program.symbols[id].name).or_insert(part);
         }
-        let mut patches = Vec::new();
+        let (mut patches, mut seen) = (Vec::new(), HashSet::default());
         let whole = debug::register_ranges(section.contents, |function, ranges| {
-            if owners.get(function) != Some(&part) {
+            // A partial link has several copies in one part.
+            if owners.get(function) != Some(&part) || !seen.insert(function) {
                 patches.extend(ranges.iter().map(|&at| (at as u64, Field::LONG.cleared())));
             }
         });

@@ -37,7 +37,7 @@ pub struct Fixups {
 
 pub fn run(link: &mut Link<'_>) -> Outcome {
     // Past a limit, offsets overflow their fields, and each would only repeat that error.
-    if link.diagnostics.stop_on_errors().is_err() {
+    if link.diagnostics.has_errors() {
         return Ok(());
     }
     let sections: Vec<_> = link.program.sections.indices().collect();
@@ -49,7 +49,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
             Fixups::default()
         };
         all.0[image as usize] = results.into_iter().map(|result| result.unwrap_or_else(report)).collect();
-        if link.diagnostics.stop_on_errors().is_err() {
+        if link.diagnostics.has_errors() {
             return Ok(());
         }
         debug::add_patches(link, &mut all.0[image as usize], image);

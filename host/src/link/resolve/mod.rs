@@ -10,10 +10,11 @@ use foldhash::HashMap;
 use index_vec::{IndexVec, index_vec};
 
 use losers::{fold_losing_functions, inherit_taken_addresses};
-use resolver::Resolver;
+use resolver::{Conflict, Resolver};
 
 use super::Link;
 use crate::diagnostics::{Outcome, catalogue};
+use crate::explain::Explainer;
 use crate::model::{FunctionId, Program, Role, SectionId, Symbol, SymbolId, SymbolKind};
 
 /// Which symbol stands for each mention of a name.
@@ -106,17 +107,22 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         standings: index_vec![Standing::Chosen; link.program.symbols.len()],
         first_mentions: Vec::new(),
         first_definitions: Vec::new(),
-        problems: Vec::new(),
+        conflicts: Vec::new(),
     };
     for module in &link.program.modules {
         let is_function = |id: &SymbolId| link.program.symbols[*id].kind == SymbolKind::Function;
         let others = module.symbol_ids().filter(|id| !is_function(id));
         module.symbol_ids().filter(is_function).chain(others).for_each(|id| resolver.mention(id));
     }
-    let Resolver { entries, standings, first_mentions, first_definitions, mut problems, .. } = resolver;
-    if !problems.is_empty() {
-        problems.push(catalogue::MERGE_FAILED.with("merge_elf failed"));
-        return link.diagnostics.emit_all(problems);
+    let Resolver { entries, standings, first_mentions, first_definitions, conflicts, .. } = resolver;
+    if !conflicts.is_empty() {
+        let explainer = Explainer::new(link);
+        for Conflict { error, mentions } in conflicts {
+            link.diagnostics.emit_explained(error, |error| {
+                mentions.iter().fold(error, |error, (id, detail)| explainer.mention(error, *id, detail))
+            });
+        }
+        return Err(link.diagnostics.fatal(catalogue::MERGE_FAILED.with("merge_elf failed")));
     }
 
     let program = &mut link.program;

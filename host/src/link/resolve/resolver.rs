@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use cubin::elf::{Binding, Home};
+use cubin::callgraph;
+use cubin::elf::{Binding, Home, Space};
 use index_vec::IndexVec;
 
 use super::Standing;
-use crate::diagnostics::{Diagnostic, catalogue, text};
+use crate::diagnostics::{Diagnostic, catalogue};
 use crate::model::{FunctionId, NameId, Names, Program, Provider, Symbol, SymbolId, SymbolKind};
 
 /// What is known of a name from the mentions so far.
@@ -29,7 +30,14 @@ pub struct Resolver<'r, 'a> {
     pub standings: IndexVec<SymbolId, Standing>,
     pub first_mentions: Vec<SymbolId>,
     pub first_definitions: Vec<SymbolId>,
-    pub problems: Vec<Diagnostic>,
+    pub conflicts: Vec<Conflict>,
+}
+
+/// Two mentions of one name that cannot both be right.
+pub struct Conflict {
+    pub error: Diagnostic,
+    /// Each with what it says of the name, such as " with 8 bytes".
+    pub mentions: [(SymbolId, String); 2],
 }
 
 /// How firmly a symbol claims its name.
@@ -83,7 +91,7 @@ impl Resolver<'_, '_> {
         });
         if earlier.is_some() {
             match self.conflict(&entry, id) {
-                Some(problem) => self.problems.push(problem),
+                Some(conflict) => self.conflicts.push(conflict),
                 None if self.beats(id, entry.best) => {
                     if symbols[entry.best].is_defined() {
                         self.standings[entry.best] = Standing::Replaced;
@@ -127,7 +135,7 @@ impl Resolver<'_, '_> {
         (Reverse(self.program.functions[function].registers), module.note.virtual_arch)
     }
 
-    fn conflict(&self, entry: &Entry, id: SymbolId) -> Option<Diagnostic> {
+    fn conflict(&self, entry: &Entry, id: SymbolId) -> Option<Conflict> {
         let program = self.program;
         let (new, best) = (&program.symbols[id], &program.symbols[entry.best]);
         let mismatch = |what: &str, earlier: SymbolId| {
@@ -135,53 +143,61 @@ impl Resolver<'_, '_> {
             let text = format!("{what} doesn't match for '{name}' in '{here}', first specified in '{there}'");
             catalogue::DECLARATION_MISMATCH.with(text)
         };
+        let against = |earlier: SymbolId, error, detail: &dyn Fn(&Symbol<'_>) -> String| {
+            Some(Conflict { error, mentions: [earlier, id].map(|id| (id, detail(&program.symbols[id]))) })
+        };
         if new.kind != best.kind || new.flags.space() != best.flags.space() {
-            return Some(mismatch("Memory space", entry.first));
+            return against(entry.best, mismatch("Memory space", entry.first), &as_what);
         }
         if claim(new) == Claim::Strong && claim(best) == Claim::Strong {
             let (name, here, there) = (new.text(), program.file_of(id), program.file_of(entry.best));
             let text = format!("Multiple definition of '{name}' in '{here}', first defined in '{there}'");
-            return Some(catalogue::MULTIPLE_DEFINITION.with(text));
+            return against(entry.best, catalogue::MULTIPLE_DEFINITION.with(text), &|_| String::new());
         }
         if new.flags.is_kernel() != best.flags.is_kernel() {
             let text = format!("Function '{}' not declared __global__ in all source files", new.text());
-            let files = format!("'{}' and '{}' disagree", program.file_of(entry.first), program.file_of(id));
-            return Some(catalogue::DECLARATION_MISMATCH.with(text).note(files));
+            return against(entry.best, catalogue::DECLARATION_MISMATCH.with(text), &as_what);
         }
         if new.flags.is_managed() != best.flags.is_managed() {
-            return Some(mismatch("Managed attribute", entry.first));
+            return against(entry.best, mismatch("Managed attribute", entry.first), &as_what);
         }
         if new.kind == SymbolKind::Variable && new.size != 0 {
             let sized = entry.sized?;
-            let size = program.symbols[if best.size == 0 { sized } else { entry.best }].size;
+            let earlier = if best.size == 0 { sized } else { entry.best };
             let both_common = new.home == Home::Common && best.home == Home::Common;
-            if new.size != size && !both_common {
-                return Some(
-                    mismatch("Size", sized)
-                        .note(format!("it has {} bytes here and {size} bytes there", new.size)),
-                );
+            if new.size != program.symbols[earlier].size && !both_common {
+                return against(earlier, mismatch("Size", sized), &|symbol| {
+                    format!(" with {} bytes", symbol.size)
+                });
             }
         }
-        self.prototype_conflict(entry, id)
-    }
-
-    fn prototype_conflict(&self, entry: &Entry, id: SymbolId) -> Option<Diagnostic> {
-        let program = self.program;
         let earlier = entry.prototyped?;
-        let (new, old) = (program.symbols[id].prototype?, program.symbols[earlier].prototype?);
-        if new == old {
+        if new.prototype? == program.symbols[earlier].prototype? {
             return None;
         }
-        // nvlink names the defining file even when that is the later one; the note has both.
+        // nvlink names the defining file even when that is the later one.
         let definer =
             [entry.best, id].into_iter().find(|&id| program.symbols[id].is_defined()).unwrap_or(earlier);
-        let (name, here) = (program.symbols[id].text(), program.file_of(id));
-        let problem = format!(
-            "Prototype doesn't match for '{name}' in '{here}', first defined in '{}'",
-            program.file_of(definer)
-        );
-        let (new, old) = (text(self.names.text(new)), text(self.names.text(old)));
-        let both = format!("it is {new} in '{here}' and {old} in '{}'", program.file_of(earlier));
-        Some(catalogue::DECLARATION_MISMATCH.with(problem).note(both))
+        let (name, here, there) = (new.text(), program.file_of(id), program.file_of(definer));
+        let text = format!("Prototype doesn't match for '{name}' in '{here}', first defined in '{there}'");
+        against(earlier, catalogue::DECLARATION_MISMATCH.with(text), &|symbol| {
+            format!(
+                " as {}",
+                callgraph::describe_prototype(symbol.prototype.map_or(&[], |id| self.names.text(id)))
+            )
+        })
     }
+}
+
+fn as_what(symbol: &Symbol<'_>) -> String {
+    let what = match (symbol.kind, symbol.flags.space()) {
+        (SymbolKind::Function, _) if symbol.flags.is_kernel() => "a __global__ function",
+        (SymbolKind::Function, _) => "a __device__ function",
+        (SymbolKind::Image(_), _) => "a texture, surface or sampler",
+        _ if symbol.flags.is_managed() => "a __managed__ variable",
+        (_, Space::SHARED) => "a __shared__ variable",
+        (_, Space::CONSTANT) => "a __constant__ variable",
+        _ => "a __device__ variable",
+    };
+    format!(" as {what}")
 }

@@ -1,9 +1,13 @@
 //! The call graph, condensed so that questions about everything a kernel reaches take one sweep.
 
+mod paths;
+
 use std::sync::Arc;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 use roaring::RoaringBitmap;
+
+pub use paths::{Hop, Paths};
 
 use super::resolve::Resolution;
 use crate::model::{FunctionId, NameId, Program};

@@ -5,7 +5,7 @@ use cubin::info::UNKNOWN_STACK;
 
 use crate::diagnostics::catalogue;
 use crate::link::Link;
-use crate::model::{Role, SymbolKind};
+use crate::model::Role;
 
 pub fn print(link: &Link<'_>) {
     let (program, layout) = (&link.program, &link.layout);
@@ -21,10 +21,7 @@ pub fn print(link: &Link<'_>) {
         (SymbolType::SURFACE, "surfaces"),
         (SymbolType::SAMPLER, "samplers"),
     ];
-    let count = |kind| {
-        layout.images.iter().filter(|&&id| program.symbols[id].kind == SymbolKind::Image(kind)).count()
-    };
-    let images = images.map(|(kind, what)| part(count(kind) as u64, what)).concat();
+    let images = images.map(|(kind, what)| part(layout.image_count(program, kind) as u64, what)).concat();
 
     say(format!(
         "{} bytes gmem{}",

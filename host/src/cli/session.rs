@@ -1,0 +1,135 @@
+//! One link, from its arguments to the one point at which all failures arrive.
+
+use std::ffi::OsString;
+use std::mem::{ManuallyDrop, take};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Mutex;
+
+use super::arguments::Arguments;
+use super::repro::Repro;
+use super::{messages, normalise, options_file, parse, time_table};
+use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
+use crate::input::Storage;
+use crate::link::Link;
+use crate::pipeline::Pipeline;
+
+/// Where the last panic was, if the command's hook has seen it.
+static PANIC_PLACE: Mutex<Option<String>> = Mutex::new(None);
+
+/// Who has asked for the link.
+#[derive(Clone, Copy)]
+pub enum Caller<'p> {
+    /// The process is warpld's own, started by this name. It follows the environment, and leaves the link's
+    /// memory for the system to reclaim.
+    Command(&'p Path),
+    Library,
+}
+
+/// Leaves panics for [`recover`] to report.
+pub fn silence_panics() {
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if let Ok(mut place) = PANIC_PLACE.lock() {
+            *place = panic.location().map(ToString::to_string);
+        }
+        if std::env::var_os("RUST_BACKTRACE").is_some_and(|wanted| wanted != "0") {
+            print(panic);
+        }
+    }));
+}
+
+/// Runs `work`, and makes a fatal error of a panic.
+pub fn recover<'s>(
+    diagnostics: &mut Diagnostics<'s>,
+    work: impl FnOnce(&mut Diagnostics<'s>) -> Outcome,
+) -> Outcome {
+    panic::catch_unwind(AssertUnwindSafe(|| work(diagnostics))).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        let place = PANIC_PLACE.lock().ok().and_then(|mut place| place.take());
+        let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
+        let text = format!("Internal error{place}: {}", text.unwrap_or("no message"));
+        Err(diagnostics.fatal(catalogue::INTERNAL_ERROR.with(text)))
+    })
+}
+
+pub fn run(caller: Caller<'_>, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+    let mut traps = false;
+    let outcome = recover(diagnostics, |diagnostics| link(caller, words, diagnostics, &mut traps));
+    diagnostics.report_omissions();
+    if traps && outcome == Err(Failure::Fatal) {
+        std::process::abort();
+    }
+    outcome
+}
+
+fn link(
+    caller: Caller<'_>,
+    words: Vec<OsString>,
+    diagnostics: &mut Diagnostics<'_>,
+    traps: &mut bool,
+) -> Outcome {
+    let (program, is_command) = match caller {
+        Caller::Command(program) => (program, true),
+        Caller::Library => (Path::new(""), false),
+    };
+    let more = if is_command { options_file::from_environment() } else { Ok(Vec::new()) };
+    diagnostics.renderer.format =
+        messages::foresee_format(&words).max(messages::foresee_format(more.as_deref().unwrap_or_default()));
+    let line = more.and_then(|more| normalise::normalise(words.into_iter(), more));
+    let line = line.map_err(|problem| diagnostics.fatal(problem))?;
+    let Some(mut arguments) = parse::<Arguments>(line.options.iter().cloned(), diagnostics)? else {
+        return Ok(());
+    };
+    *traps = arguments.messages.trap_into_debugger;
+    let pipeline =
+        configure(&mut arguments, diagnostics, is_command).map_err(|problem| diagnostics.fatal(problem))?;
+
+    let diagnostics = &*diagnostics;
+    let fatal = |problem| diagnostics.fatal(problem);
+    diagnostics.emit_all(line.warnings.into_iter().chain(arguments.caveats()))?;
+    if let Some(written) = arguments.write_host_script() {
+        return written.map_err(fatal);
+    }
+    arguments.time.as_deref().map_or(Ok(()), time_table::start).map_err(fatal)?;
+    let (inspection, repro) = (take(&mut arguments.inspection), arguments.repro.take());
+    let Some(options) = arguments.into_options(program, line.inputs).map_err(fatal)? else {
+        return diagnostics.stop_at(Severity::DeferredError);
+    };
+    // Before the link, which may be one that crashes.
+    let repro = repro
+        .map(|path| Repro::write(&path, &line.options, &options, &pipeline))
+        .transpose()
+        .map_err(fatal)?;
+
+    let storage = Storage::default();
+    let mut link = Link::new(&options, diagnostics, &storage);
+    let outcome = pipeline.run(&mut link, &inspection);
+    repro.iter().flat_map(|repro| repro.gaps(&link.inputs.added)).for_each(|gap| diagnostics.emit(gap));
+    let outcome = outcome.and_then(|()| crate::output::commit(&mut link));
+    if is_command {
+        // Unlike memory, a file that was not committed has to be removed.
+        drop(take(&mut link.outputs));
+        let _ = ManuallyDrop::new(link);
+        let _ = ManuallyDrop::new(storage);
+    }
+    outcome
+}
+
+/// Sets up the sinks, and then the policy, which can name the codes of plugins.
+fn configure(
+    arguments: &mut Arguments,
+    diagnostics: &mut Diagnostics<'_>,
+    is_command: bool,
+) -> Result<Pipeline, Diagnostic> {
+    diagnostics.renderer.target = arguments.reported_arch();
+    arguments.messages.open_sinks(diagnostics)?;
+    let mut request = take(&mut arguments.request);
+    if is_command {
+        last_words::enable(diagnostics.renderer);
+        request = request.or_environment();
+    }
+    let pipeline = Pipeline::open(request)?;
+    diagnostics.policy = arguments.messages.policy(&pipeline)?;
+    Ok(pipeline)
+}

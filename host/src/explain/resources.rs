@@ -1,0 +1,76 @@
+//! Registers and stack: the calls that lead to the function at fault.
+
+use super::Explainer;
+use crate::diagnostics::Diagnostic;
+use crate::link::graph::Hop;
+use crate::model::FunctionId;
+
+impl Explainer<'_, '_> {
+    /// Points at the last call of a chain.
+    fn last_call(&self, diagnostic: Diagnostic, hops: &[Hop]) -> Diagnostic {
+        let Some([caller, callee]) = hops.last_chunk() else { return diagnostic };
+        let (program, resolution) = (&self.link.program, &self.link.resolution);
+        let is_callee = |symbol| resolution.function(program, symbol) == Some(callee.function);
+        match self
+            .reference(program.functions[caller.function].code, is_callee)
+            .filter(|_| !callee.is_indirect)
+        {
+            Some(place) => self.point_at(
+                diagnostic,
+                &format!("{} is called", self.function_name(callee.function)),
+                place,
+            ),
+            None => diagnostic,
+        }
+    }
+
+    pub fn register_chain(
+        &self,
+        diagnostic: Diagnostic,
+        kernel: FunctionId,
+        callee: FunctionId,
+    ) -> Diagnostic {
+        let hops = self.link.live.graph.paths_from([kernel]).to(callee);
+        self.last_call(diagnostic.note(format!("the calls are {}", self.chain(&hops))), &hops)
+    }
+
+    pub fn too_many_registers(
+        &self,
+        diagnostic: Diagnostic,
+        kernel: FunctionId,
+        callee: FunctionId,
+        limit: u32,
+    ) -> Diagnostic {
+        self.register_chain(diagnostic, kernel, callee).note(format!(
+            "compile '{}' with -maxrregcount={limit}, or raise the cap of {}",
+            self.file(callee),
+            self.function_name(kernel)
+        ))
+    }
+
+    /// `culprit` is in a cycle, or has no fixed frame.
+    pub fn unknown_stack(
+        &self,
+        diagnostic: Diagnostic,
+        kernel: FunctionId,
+        culprit: FunctionId,
+    ) -> Diagnostic {
+        let graph = &self.link.live.graph;
+        let paths = graph.paths_from([kernel]);
+        let entry = paths.functions().find(|&function| graph.is_recursive(function)).unwrap_or(culprit);
+        let approach = paths.to(entry);
+        let diagnostic = diagnostic
+            .notes((approach.len() > 1).then(|| format!("the calls are {}", self.chain(&approach))));
+        let Some(cycle) = graph.cycle(entry) else {
+            return diagnostic.note(format!("the frame of {} has no fixed size", self.function_name(entry)));
+        };
+        let through_pointer = cycle.iter().any(|hop| hop.is_indirect).then(|| {
+            "a call through a pointer may go to any function of its prototype whose address is taken"
+                .to_owned()
+        });
+        self.last_call(
+            diagnostic.note(format!("the cycle is {}", self.chain(&cycle))).notes(through_pointer),
+            &cycle,
+        )
+    }
+}

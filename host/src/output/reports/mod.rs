@@ -1,0 +1,26 @@
+//! What is told about a link beside its result.
+
+mod call_graph;
+mod map;
+mod resources;
+mod verbose;
+
+use super::StagedFile;
+use crate::diagnostics::Diagnostic;
+use crate::link::Link;
+
+/// Reports are needed most when a limit is passed, so they are written even if the cubin is not.
+pub fn write(link: &Link<'_>) -> Result<(), Diagnostic> {
+    let reports = &link.options.reports;
+    if link.options.verbose && link.inputs.finished.is_none() {
+        verbose::print(link);
+    }
+    reports.call_graph.inspect(|&spelling| call_graph::print(link, spelling));
+    let write = |path: &Option<std::path::PathBuf>, text: fn(&Link<'_>) -> String| match path {
+        Some(path) => StagedFile::holding(path, text(link).into_bytes()).flush()?.commit(),
+        None => Ok(()),
+    };
+    write(&reports.dot_file, call_graph::dot)?;
+    write(&reports.map_file, map::text)?;
+    write(&reports.resource_file, resources::json)
+}

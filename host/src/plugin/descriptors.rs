@@ -1,0 +1,50 @@
+//! The kinds of message that passes declare, which join the host's own.
+
+use std::sync::{Mutex, PoisonError};
+
+use warpld_plugin::abi;
+
+use super::{Pass, is_plain_name};
+use crate::diagnostics::{Descriptor, Severity};
+
+/// Like the plugins themselves these are never freed, so repeated links share them.
+static KNOWN: Mutex<Vec<&'static Descriptor>> = Mutex::new(Vec::new());
+
+/// An error completes "its pass".
+pub fn read(pass: &str, declared: &abi::Descriptor<'_>) -> Result<&'static Descriptor, String> {
+    if !is_plain_name(&declared.code.to_string()) {
+        return Err(format!("has the code '{}', which is not letters, digits, '-' and '_'", declared.code));
+    }
+    let severity = match declared.severity {
+        abi::SEVERITY_NOTE => Severity::Note,
+        abi::SEVERITY_REMARK => Severity::Remark,
+        abi::SEVERITY_INFO => Severity::Info,
+        abi::SEVERITY_WARNING => Severity::Warning,
+        abi::SEVERITY_DEFERRED_ERROR => Severity::DeferredError,
+        abi::SEVERITY_ERROR => Severity::Error,
+        abi::SEVERITY_FATAL => Severity::Fatal,
+        _ => return Err(format!("gives '{}' an unknown severity", declared.code)),
+    };
+    let (code, explanation) = (format!("{pass}.{}", declared.code), declared.explanation.to_string());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let same = known
+        .iter()
+        .find(|other| (other.code, other.severity, other.explanation) == (&code, severity, &explanation));
+    Ok(same.copied().unwrap_or_else(|| {
+        let new = &*Box::leak(Box::new(Descriptor {
+            code: code.leak(),
+            severity,
+            explanation: explanation.leak(),
+        }));
+        known.push(new);
+        new
+    }))
+}
+
+impl Pass {
+    pub(super) fn descriptor(&self, code: abi::Bytes<'_>) -> Result<&'static Descriptor, String> {
+        let own =
+            self.descriptors.iter().find(|own| own.code.as_bytes()[self.name.len() + 1..] == *code.get());
+        own.copied().ok_or_else(|| format!("used the code '{code}', which it does not declare"))
+    }
+}
