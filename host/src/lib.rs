@@ -3,6 +3,7 @@
 //! `docs/architecture.md` describes how the parts fit together.
 
 mod cli;
+mod code;
 mod diagnostics;
 mod explain;
 mod input;

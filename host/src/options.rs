@@ -29,7 +29,7 @@ pub struct Options {
     /// Prints each kernel's resources.
     pub verbose: bool,
     pub extra_warnings: bool,
-    pub threads: NonZeroUsize,
+    pub threads: Option<NonZeroUsize>,
     pub toolkit: Toolkit,
     pub compilers: CompilerOptions,
     /// Writes every relocation with its addend.
@@ -65,6 +65,7 @@ pub enum BinaryKind {
 }
 
 /// What is passed on when PTX or LTO IR is compiled.
+#[derive(Default)]
 pub struct CompilerOptions {
     /// `None` without `-dlto`.
     pub lto: Option<LtoScope>,
@@ -84,6 +85,7 @@ pub enum LtoScope {
 }
 
 /// What is told about the link beside its result.
+#[derive(Default)]
 pub struct Reports {
     /// Prints the call graph, with demangled names or not.
     pub call_graph: Option<Spelling>,
@@ -101,6 +103,39 @@ pub enum Spelling {
 }
 
 impl Options {
+    /// For work on one finished cubin, of which nothing is removed or reported as undefined.
+    pub fn for_rewrite(
+        arch: Arch,
+        output: PathBuf,
+        binary_kind: Option<BinaryKind>,
+        threads: Option<NonZeroUsize>,
+    ) -> Self {
+        Self {
+            arch,
+            inputs: Vec::new(),
+            libraries: Vec::new(),
+            library_paths: Vec::new(),
+            output,
+            registration_file: None,
+            kept_kernels: KeptKernels::All,
+            debug: false,
+            keep_system_libraries: false,
+            relocatable: true,
+            preserve_relocations: false,
+            binary_kind,
+            verbose: false,
+            extra_warnings: false,
+            threads,
+            toolkit: Toolkit::default(),
+            compilers: CompilerOptions::default(),
+            force_rela: false,
+            extended_shared: false,
+            newest_input: None,
+            list_inputs: false,
+            reports: Reports::default(),
+        }
+    }
+
     /// Whether the output keeps dead code and lists shared variables, for a tool that looks inside it.
     pub fn is_inspectable(&self) -> bool {
         self.debug || self.preserve_relocations

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub struct Workers(NonZeroUsize);
 
 impl Workers {
-    pub fn new(threads: NonZeroUsize) -> Self {
-        Self(threads)
+    /// By default, one for each core.
+    pub fn or_all(threads: Option<NonZeroUsize>) -> Self {
+        Self(threads.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN))
     }
 
     /// Applies `work` to each item and returns the results in the items' order.
@@ -73,7 +74,7 @@ mod tests {
     #[test]
     fn results_keep_the_order_of_the_items() {
         let items: Vec<u32> = (0..1000).collect();
-        let doubled = Workers::new(NonZeroUsize::new(4).unwrap()).map(&items, 7, |item| item * 2);
+        let doubled = Workers::or_all(NonZeroUsize::new(4)).map(&items, 7, |item| item * 2);
         assert!(doubled.into_iter().eq((0..2000).step_by(2)));
     }
 }

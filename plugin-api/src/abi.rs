@@ -108,6 +108,80 @@ pub const FORMAT_BYTE: u32 = 2;
 pub const FORMAT_HALF: u32 = 3;
 pub const FORMAT_BYTES: u32 = 4;
 
+pub const FILE_GENERAL: u32 = 0;
+pub const FILE_UNIFORM: u32 = 1;
+pub const FILE_PREDICATE: u32 = 2;
+pub const FILE_UNIFORM_PREDICATE: u32 = 3;
+/// Convergence barriers.
+pub const FILE_BARRIER: u32 = 4;
+
+/// Of an unknown instruction, or of none of the kinds below.
+pub const CLASS_OTHER: u32 = 0;
+/// Integer and logic operations, comparisons and moves.
+pub const CLASS_INTEGER: u32 = 1;
+/// Multiplication and addition of 32-bit numbers.
+pub const CLASS_MULTIPLY: u32 = 2;
+pub const CLASS_HALF: u32 = 3;
+pub const CLASS_DOUBLE: u32 = 4;
+/// Special functions, conversions and bit counts.
+pub const CLASS_TRANSCENDENTAL: u32 = 5;
+pub const CLASS_TENSOR: u32 = 6;
+pub const CLASS_UNIFORM: u32 = 7;
+/// Shared memory, and exchanges within a warp.
+pub const CLASS_SHARED: u32 = 8;
+/// Global, local and generic memory.
+pub const CLASS_MEMORY: u32 = 9;
+pub const CLASS_CONSTANT: u32 = 10;
+pub const CLASS_TEXTURE: u32 = 11;
+pub const CLASS_ASYNCHRONOUS: u32 = 12;
+/// Special registers.
+pub const CLASS_SPECIAL: u32 = 13;
+pub const CLASS_SYNCHRONISATION: u32 = 14;
+pub const CLASS_BRANCH: u32 = 15;
+
+pub const FLOW_NEXT: u32 = 0;
+pub const FLOW_JUMP: u32 = 1;
+/// An unknown instruction counts as this.
+pub const FLOW_INDIRECT_JUMP: u32 = 2;
+pub const FLOW_CALL: u32 = 3;
+pub const FLOW_RETURN: u32 = 4;
+pub const FLOW_EXIT: u32 = 5;
+
+/// Without this an instruction has no mnemonic, and reads and writes every register.
+pub const INSTRUCTION_IS_KNOWN: u32 = 1;
+/// The next instruction can run after it.
+pub const INSTRUCTION_FALLS_THROUGH: u32 = 2;
+
+pub const OPERAND_REGISTER: u32 = 0;
+pub const OPERAND_INTEGER: u32 = 1;
+/// A distance in bytes from the instruction.
+pub const OPERAND_TARGET: u32 = 2;
+/// The bits of a floating-point number.
+pub const OPERAND_FLOAT: u32 = 3;
+/// A word, such as `SR_TID.X`, or the `c` and `desc` before a bracket.
+pub const OPERAND_NAME: u32 = 4;
+
+/// It has `-`, `~` or `!`.
+pub const OPERAND_IS_NEGATED: u32 = 1;
+pub const OPERAND_IS_ABSOLUTE: u32 = 2;
+/// It is `RZ`, `URZ`, `PT` or `UPT`.
+pub const OPERAND_IS_CONSTANT: u32 = 4;
+/// It stands in square brackets.
+pub const OPERAND_IS_IN_ADDRESS: u32 = 8;
+/// It is the predicate before the mnemonic.
+pub const OPERAND_IS_GUARD: u32 = 16;
+
+/// Inserted code runs whenever the instruction is about to: branches to it land there.
+pub const PLACE_BEFORE: u32 = 0;
+/// It runs when execution goes on from the instruction to the next, and when a call returns.
+pub const PLACE_AFTER: u32 = 1;
+/// It runs once when the function is called. The index must be 0.
+pub const PLACE_ENTRY: u32 = 2;
+
+/// The relocations for the halves of an address, in an instruction with a 32-bit immediate.
+pub const RELOCATION_LOW: u32 = 56;
+pub const RELOCATION_HIGH: u32 = 57;
+
 /// Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 #[repr(C)]
 #[derive(Clone, Copy, StableAbi)]
@@ -400,6 +474,149 @@ pub struct OutputSection<'a> {
     pub align: u64,
 }
 
+/// One bit for each register. Those that are constant, such as `RZ`, are never among them.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug, StableAbi)]
+pub struct Registers {
+    pub general: [u64; 4],
+    pub uniform: [u64; 4],
+    pub predicates: u8,
+    pub uniform_predicates: u8,
+    pub barriers: u16,
+}
+
+/// The bits that schedule an instruction, without its reuse flags.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, StableAbi)]
+pub struct Control {
+    /// The cycles before the next instruction issues, up to 15.
+    pub stall: u8,
+    /// 1 if the scheduler should stay with this warp. Only with a stall of 1 to 11.
+    pub stays: u8,
+    /// The scoreboards that are released when the results are written and the sources read. 7 is none.
+    pub write: u8,
+    pub read: u8,
+    /// One bit for each scoreboard that must be zero first.
+    pub wait: u8,
+}
+
+/// A decoded word.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Instruction<'a> {
+    #[sabi(last_prefix_field)]
+    pub word: Word,
+    pub mnemonic: Bytes<'a>,
+    /// Such as `.E.64`. Aliases such as the `.MOV` of `IMAD.MOV` are left out.
+    pub modifiers: Bytes<'a>,
+    /// Of `Operand`, with those that the text does not show. A guard comes last.
+    pub operands: Array,
+    pub reads: Registers,
+    /// Those that it may write.
+    pub writes: Registers,
+    /// `INSTRUCTION_` bits.
+    pub flags: u32,
+    /// A `CLASS_` code.
+    pub unit: u32,
+    /// A `FLOW_` code.
+    pub flow: u32,
+    /// The index of the word that its target operand refers to, if that is among those decoded.
+    pub target: u32,
+    pub control: Control,
+}
+
+/// One number or name in an instruction. `c[0x3][R2+0x8]` is four.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Operand<'a> {
+    /// An `OPERAND_` code.
+    #[sabi(last_prefix_field)]
+    pub kind: u32,
+    /// `OPERAND_IS_` bits.
+    pub flags: u32,
+    /// The number, or that of the first register.
+    pub value: i64,
+    /// The name, or what follows the number, such as `.H0_H0`.
+    pub text: Bytes<'a>,
+    /// Of a register: its `FILE_` code, and how many are read and written.
+    pub file: u32,
+    pub reads: u32,
+    pub writes: u32,
+    /// The bit of the word that keeps it in the reuse cache, or `NONE`.
+    pub reuse_bit: u32,
+}
+
+/// Instructions that run one after another.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Block {
+    #[sabi(last_prefix_field)]
+    pub first: u32,
+    pub count: u32,
+    /// Of `uint32_t`: places in the function's blocks.
+    pub successors: Array,
+    pub predecessors: Array,
+}
+
+/// An instruction to insert. Fields that it does not need are zero.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct NewInstruction {
+    #[sabi(last_prefix_field)]
+    pub word: Word,
+    /// 1 if it branches to the function's instruction `target`. Any other branch must stay within the
+    /// inserted code, or go to its end.
+    pub has_target: u32,
+    pub target: u32,
+    /// A relocation type, such as `RELOCATION_LOW`, that fills in the address of the variable `symbol`.
+    pub relocation: u32,
+    pub symbol: u32,
+    pub addend: i64,
+}
+
+/// The service "sass", version 1: the target's instructions.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Sass {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// From an array of `Word` to one of `Instruction`.
+    pub decode: unsafe extern "C" fn(context: *const Context, words: Array) -> Array,
+    /// The text of a word that is instruction `index`. If `is_exact` is 1, its control field and any bits that the
+    /// text does not show follow, so that `assemble` gives the word back; empty if no text can.
+    pub print: unsafe extern "C" fn(
+        context: *const Context,
+        word: Word,
+        index: u32,
+        is_exact: u32,
+    ) -> Bytes<'static>,
+    /// Sets `word` from nvdisasm's text, which may go on as in `; {stall=2 write=0 wait=1,3}`. Returns what is wrong
+    /// with the text, or nothing.
+    pub assemble: unsafe extern "C" fn(
+        context: *const Context,
+        text: Bytes<'_>,
+        index: u32,
+        word: *mut Word,
+    ) -> Bytes<'static>,
+    /// Changes the number of one of a word's operands. Returns 0 and leaves the word if it cannot have that value.
+    pub set_operand:
+        unsafe extern "C" fn(context: *const Context, word: *mut Word, operand: u32, value: i64) -> u32,
+    /// The word with another control field.
+    pub with_control: unsafe extern "C" fn(word: Word, control: Control) -> Word,
+    /// Of `Block`, in the code's order. A call of a subroutine within the function leads to it, and its returns lead back.
+    pub blocks: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Registers`: for each instruction, those whose values may still be needed when it starts. At a call of
+    /// another function and at a return to one, `outside` are needed.
+    pub liveness: unsafe extern "C" fn(context: *const Context, function: u32, outside: Registers) -> Array,
+    /// Why instructions cannot be inserted into a function or removed from it, or nothing if they can.
+    pub why_immovable: unsafe extern "C" fn(context: *const Context, function: u32) -> Bytes<'static>,
+}
+
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
 /// stage. Asking with a bad id, or too early, gives nothing and fails the pass.
 #[repr(C)]
@@ -481,6 +698,17 @@ pub struct Edits {
     pub set_shared_offset: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64),
     /// At the code stage: replaces an instruction. Of a relocated one, only the control bits may change.
     pub replace_word: unsafe extern "C" fn(context: *const Context, function: u32, index: u32, word: Word),
+    /// At the code stage: inserts an array of `NewInstruction` at a `PLACE_` of an instruction. All indices in a
+    /// pass are those from before it.
+    pub insert: unsafe extern "C" fn(
+        context: *const Context,
+        function: u32,
+        index: u32,
+        place: u32,
+        instructions: Array,
+    ),
+    /// At the code stage: removes an instruction. Its neighbours or a `NOP` take over its stall and its waits.
+    pub remove: unsafe extern "C" fn(context: *const Context, function: u32, index: u32),
 }
 
 /// The service "settings", version 1. A pass may ask only for those that it declares.
@@ -560,4 +788,9 @@ pub struct Everything {
     pub facts: Facts_Ref,
     pub diagnostics: Diagnostics_Ref,
     pub descriptor: Descriptor_Ref<'static>,
+    pub sass: Sass_Ref,
+    pub instruction: Instruction_Ref<'static>,
+    pub operand: Operand_Ref<'static>,
+    pub block: Block_Ref,
+    pub new_instruction: NewInstruction_Ref,
 }

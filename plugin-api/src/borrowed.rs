@@ -82,6 +82,10 @@ impl<'a, T> Rows<'a, T> {
         (0..).map_while(move |id| self.get(id))
     }
 
+    pub(crate) fn array(self) -> Array {
+        self.array
+    }
+
     /// The rows with their ids.
     pub fn with_ids(self) -> impl Iterator<Item = (u32, &'a T)> {
         (0..).zip(self.iter())

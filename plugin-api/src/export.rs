@@ -71,6 +71,7 @@ pub unsafe fn enter(host: GetInterface, passes: &'static [abi::Pass<'static>]) -
             settings: table(host, "settings")?,
             facts: table(host, "facts")?,
             diagnostics: table(host, "diagnostics")?,
+            sass: table(host, "sass")?,
         })
     };
     services().map(|services| SERVICES.set(services));

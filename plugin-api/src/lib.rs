@@ -20,6 +20,7 @@
 
 pub mod abi;
 mod borrowed;
+mod code;
 #[doc(hidden)]
 pub mod export;
 mod link;
@@ -27,6 +28,7 @@ mod log;
 mod pass;
 
 pub use borrowed::Rows;
+pub use code::BasicBlock;
 pub use link::Link;
 pub use pass::{Info, Pass, Result};
 /// Events from these macros reach the host's log.
@@ -34,11 +36,12 @@ pub use tracing;
 
 /// This crate's files, for `warpld new-plugin`.
 #[doc(hidden)]
-pub const FILES: [(&str, &str); 9] = [
+pub const FILES: [(&str, &str); 10] = [
     ("include/warpld.h", include_str!("../include/warpld.h")),
     ("Cargo.toml", include_str!("../Cargo.toml")),
     ("src/abi.rs", include_str!("abi.rs")),
     ("src/borrowed.rs", include_str!("borrowed.rs")),
+    ("src/code.rs", include_str!("code.rs")),
     ("src/export.rs", include_str!("export.rs")),
     ("src/lib.rs", include_str!("lib.rs")),
     ("src/link.rs", include_str!("link.rs")),

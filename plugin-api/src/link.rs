@@ -15,6 +15,7 @@ pub(crate) struct Services {
     pub settings: &'static abi::Settings,
     pub facts: &'static abi::Facts,
     pub diagnostics: &'static abi::Diagnostics,
+    pub sass: &'static abi::Sass,
 }
 
 /// Reads the link, and queues edits that the host applies when the pass returns.
@@ -33,6 +34,8 @@ macro_rules! host {
     }};
 }
 
+pub(crate) use host;
+
 macro_rules! rows {
     ($($(#[$doc:meta])* $name:ident($($id:ident)?) -> $row:ty;)*) => {$(
         $(#[$doc])*
@@ -44,7 +47,7 @@ macro_rules! rows {
     )*};
 }
 
-fn text(text: &str) -> Bytes<'_> {
+pub(crate) fn text(text: &str) -> Bytes<'_> {
     Bytes::new(text.as_bytes())
 }
 

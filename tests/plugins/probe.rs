@@ -109,6 +109,38 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
             link.order_functions(&names.iter().map(|name| function(name)).collect::<Vec<_>>())
         }
         ["shared", name, offset] => link.set_shared_offset(symbol(name), offset.parse()?),
+        ["insert", name, index, place, lines] => link.insert(
+            function(name),
+            index.parse()?,
+            place.parse()?,
+            &link.assemble_lines(&lines.replace('/', "\n").replace('_', " "))?,
+        ),
+        ["branch", name, index, target] => link.insert(
+            function(name),
+            index.parse()?,
+            abi::PLACE_BEFORE,
+            &[link.assemble_lines("@P6 BRA 0x0")?[0].to(target.parse()?)],
+        ),
+        ["remove", name, index] => link.remove(function(name), index.parse()?),
+        ["operand", name, index, operand, value] => {
+            let word = link.with_operand(
+                link.words(function(name))[index.parse()?],
+                operand.parse()?,
+                value.parse()?,
+            );
+            link.replace_word(function(name), index.parse()?, word.ok_or("no such value")?)
+        }
+        ["control", name, index, stall, write] => {
+            let control =
+                abi::Control { stall: stall.parse()?, stays: 1, write: write.parse()?, read: 7, wait: 0 };
+            link.replace_word(
+                function(name),
+                index.parse()?,
+                link.with_control(link.words(function(name))[index.parse()?], control),
+            )
+        }
+        ["decode", line] => decode(link, link.assemble(&line.replace('_', " "), 0)?),
+        ["graph", name] => graph(link, function(name)),
         ["zero", name, index] => link.replace_word(function(name), index.parse()?, Word { low: 0, high: 0 }),
         _ => return Err(format!("unknown command {command:?}").into()),
     }
@@ -130,4 +162,37 @@ fn describe(link: &Link<'_>, id: u32) {
         "{} in {file} for {arch}: {} bytes, calls {calls:?}, uses {used:?}, barriers {barriers:?}",
         function.name, section.size
     ));
+}
+
+fn general(set: &abi::Registers) -> Vec<u32> {
+    (0..255).filter(|&number| set.contains(abi::FILE_GENERAL, number)).collect()
+}
+
+fn decode(link: &Link<'_>, word: Word) {
+    let instruction = link.decode(&[word])[0];
+    let operands: Vec<_> = link
+        .operands(word)
+        .iter()
+        .map(|operand| format!("{}/{}/{}{}", operand.kind, operand.flags, operand.value, operand.text))
+        .collect();
+    let (reads, writes) = (general(&instruction.reads), general(&instruction.writes));
+    link.info(format!(
+        "{}{} unit {} {reads:?} {writes:?} {}",
+        instruction.mnemonic,
+        instruction.modifiers,
+        instruction.unit,
+        operands.join(" ")
+    ));
+}
+
+fn graph(link: &Link<'_>, function: u32) {
+    let live = link.liveness(function, abi::Registers::default());
+    for block in link.blocks(function) {
+        link.info(format!(
+            "{:?} to {:?} needs {:?}",
+            block.instructions,
+            block.successors,
+            general(&live[block.instructions.start])
+        ));
+    }
 }

@@ -4,5 +4,6 @@
 
 pub mod compare;
 pub mod equivalence;
+pub mod listing;
 pub mod random;
 pub mod tools;

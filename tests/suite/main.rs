@@ -1,6 +1,7 @@
 //! Tests that run the `warpld` command as its users do.
 
 mod bad_inputs;
+mod code;
 mod command_line;
 mod debug_info;
 mod deliberate_differences;

@@ -114,3 +114,12 @@ pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Records<'a>>, fast
     }
     bytes
 }
+
+/// The section of a linked cubin whose code has been changed, and so is known to suit no other GPU.
+pub fn without_fast_path(records: Records<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    records
+        .filter(|record| record.attribute.0 != Feature::FASTPATH_FINALIZE.0)
+        .for_each(|record| record.write(&mut bytes));
+    bytes
+}

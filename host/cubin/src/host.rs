@@ -19,6 +19,17 @@ pub struct DeviceParts<'a> {
     pub used_variables: Vec<&'a [u8]>,
 }
 
+/// The sections of a host file that hold fatbins, whether of relocatable or of linked code.
+pub fn all_fatbins<'a>(file: &File<'a>) -> Result<Vec<&'a [u8]>> {
+    let is_fatbin = |section: &_| {
+        [RELOCATABLE_CODE, LINKED_CODE].iter().any(|name| file.name_has_shape(section, name, 0))
+    };
+    file.sections().filter(is_fatbin).map(|section| file.contents(&section)).collect()
+}
+
+const RELOCATABLE_CODE: &str = "__nv_relfatbin";
+const LINKED_CODE: &str = ".nv_fatbin";
+
 fn strings(table: &[u8]) -> impl Iterator<Item = &[u8]> {
     table.split(|&byte| byte == 0).filter(|text| !text.is_empty())
 }
@@ -29,9 +40,9 @@ impl<'a> DeviceParts<'a> {
         let mut parts = Self::default();
         for section in object.sections() {
             let named = |name: &str| object.name_has_shape(&section, name, 0);
-            if named("__nv_relfatbin") {
+            if named(RELOCATABLE_CODE) {
                 parts.fatbins.push(object.contents(&section)?);
-            } else if named(".nv_fatbin") {
+            } else if named(LINKED_CODE) {
                 parts.has_whole_program_code = true;
             } else if named("__nv_module_id") {
                 parts.module_ids.extend(strings(object.contents(&section)?));

@@ -20,11 +20,13 @@ named_numbers! {
         BINDLESS_TEXTURE_BANK = 0x15,
         BINDLESS_SURFACE_BANK = 0x16,
         MAXREG_COUNT = 0x1b,
+        EXIT_INSTR_OFFSETS = 0x1c,
         CRS_STACK_SIZE = 0x1e,
         EXPLICIT_CACHING = 0x21,
         MAX_STACK_SIZE = 0x23,
         LOAD_CACHE_REQUEST = 0x26,
         REGCOUNT = 0x2f,
+        INDIRECT_BRANCH_TARGETS = 0x34,
         NUM_MBARRIERS = 0x38,
         SAM_REGION_STACK_SIZE = 0x3b,
         RESERVED_SMEM_USED = 0x41,
@@ -35,11 +37,13 @@ named_numbers! {
         TCGEN05_1CTA_USED = 0x51,
         TCGEN05_2CTA_USED = 0x52,
         REG_RECONFIG = 0x54,
+        ANNOTATIONS = 0x55,
         SANITIZE = 0x5c,
         MERCURY_ISA_VERSION = 0x5f,
         CLUSTER_LAUNCH_CONTROL_USED = 0x62,
         LANGUAGE = 0x66,
         GRID_ATTRIBUTES = 0x68,
+        INSTR_OFFSETS = 0x6c,
         PREEXIT_USED = 0x6d,
     }
 }
@@ -183,6 +187,11 @@ impl<'a> Records<'a> {
     /// The first record of an attribute.
     pub fn get(mut self, attribute: Attribute) -> Option<Record<'a>> {
         self.find(|record| record.attribute == attribute)
+    }
+
+    /// The records that are left, as they lie in a section.
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
     }
 
     /// The size of the records that are left.

@@ -16,6 +16,7 @@ pub mod host;
 pub mod info;
 
 pub mod note;
+pub mod offsets;
 pub mod portable;
 pub mod reloc;
 

@@ -146,6 +146,15 @@ impl RelocationType {
         }
     }
 
+    /// Some of the bits that it fills in an instruction.
+    pub fn instruction_bits(self) -> u128 {
+        match self.action() {
+            Some(Action::Fill(field)) => field.mask().into(),
+            Some(Action::Driver(_)) => 1 << 40,
+            _ => 0,
+        }
+    }
+
     /// The image whose sections use this type.
     pub fn image(self) -> Image {
         if self < Self::MERCURY_G64 { Image::Sass } else { Image::Mercury }
@@ -264,6 +273,11 @@ impl Field {
 
     fn extent(self) -> usize {
         8 - self.mask().leading_zeros() as usize / 8
+    }
+
+    /// Whether it holds the low bits of a value, and so can tell a small addend.
+    pub fn is_low(self) -> bool {
+        self.shift == 0
     }
 
     /// Whether the field is a `c[bank][offset]` operand.

@@ -39,7 +39,7 @@ pub const UNSUPPORTED: [(&str, &str); 10] = [
     name = "warpld",
     version,
     args_override_self = true,
-    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld explain [CODE]\n       warpld new-plugin DIR [--lang c]",
+    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld explain [CODE]\n       warpld disasm FILE... [OPTIONS]\n       warpld rewrite CUBIN -o FILE [OPTIONS]\n       warpld new-plugin DIR [--lang c]",
     after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two."
 )]
 pub struct Arguments {
@@ -320,10 +320,7 @@ impl Arguments {
             keep_system_libraries: self.keep_system_libraries,
             verbose: self.verbose || self.verbose2,
             extra_warnings: self.messages.extra_warnings,
-            threads: self
-                .threads
-                .or_else(|| std::thread::available_parallelism().ok())
-                .unwrap_or(NonZeroUsize::MIN),
+            threads: self.threads,
         }))
     }
 }

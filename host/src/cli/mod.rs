@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compilers;
+mod disasm;
 mod explain;
 mod host_script;
 mod library;
@@ -12,6 +13,7 @@ mod options_file;
 mod overlay;
 mod passes;
 mod repro;
+mod rewrite;
 mod session;
 mod time_table;
 
@@ -45,6 +47,8 @@ pub fn main() -> ExitCode {
     let outcome = session::recover(&mut Diagnostics::new(renderer), |diagnostics| {
         start_log(diagnostics)?;
         match words.peek().filter(|_| !is_nvlink).and_then(|word| word.to_str()) {
+            Some("disasm") => disasm::run(words.skip(1), diagnostics),
+            Some("rewrite") => rewrite::run(words.skip(1), diagnostics),
             Some("explain") => explain::run(words.skip(1), diagnostics),
             Some("new-plugin") => new_plugin::run(words.skip(1), diagnostics),
             Some("overlay") => overlay::run(words.skip(1), diagnostics),

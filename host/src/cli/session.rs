@@ -12,7 +12,7 @@ use super::{messages, normalise, options_file, parse, time_table};
 use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
 use crate::input::Storage;
 use crate::link::Link;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Request};
 
 /// Where the last panic was, if the command's hook has seen it.
 static PANIC_PLACE: Mutex<Option<String>> = Mutex::new(None);
@@ -56,6 +56,11 @@ pub fn recover<'s>(
 pub fn run(caller: Caller<'_>, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let mut traps = false;
     let outcome = recover(diagnostics, |diagnostics| link(caller, words, diagnostics, &mut traps));
+    conclude(outcome, diagnostics, traps)
+}
+
+/// What follows any run, once its partial outputs are gone.
+pub fn conclude(outcome: Outcome, diagnostics: &Diagnostics<'_>, traps: bool) -> Outcome {
     diagnostics.report_omissions();
     if traps && outcome == Err(Failure::Fatal) {
         std::process::abort();
@@ -82,8 +87,10 @@ fn link(
         return Ok(());
     };
     *traps = arguments.messages.trap_into_debugger;
-    let pipeline =
-        configure(&mut arguments, diagnostics, is_command).map_err(|problem| diagnostics.fatal(problem))?;
+    diagnostics.renderer.target = arguments.reported_arch();
+    let request = take(&mut arguments.request);
+    let pipeline = configure(&arguments.messages, request, diagnostics, is_command)
+        .map_err(|problem| diagnostics.fatal(problem))?;
 
     let diagnostics = &*diagnostics;
     let fatal = |problem| diagnostics.fatal(problem);
@@ -117,19 +124,18 @@ fn link(
 }
 
 /// Sets up the sinks, and then the policy, which can name the codes of plugins.
-fn configure(
-    arguments: &mut Arguments,
+pub fn configure(
+    messages: &messages::Messages,
+    mut request: Request,
     diagnostics: &mut Diagnostics<'_>,
     is_command: bool,
 ) -> Result<Pipeline, Diagnostic> {
-    diagnostics.renderer.target = arguments.reported_arch();
-    arguments.messages.open_sinks(diagnostics)?;
-    let mut request = take(&mut arguments.request);
+    messages.open_sinks(diagnostics)?;
     if is_command {
         last_words::enable(diagnostics.renderer);
         request = request.or_environment();
     }
     let pipeline = Pipeline::open(request)?;
-    diagnostics.policy = arguments.messages.policy(&pipeline)?;
+    diagnostics.policy = messages.policy(&pipeline)?;
     Ok(pipeline)
 }

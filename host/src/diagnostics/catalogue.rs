@@ -81,6 +81,8 @@ catalogue! {
     NO_CODE_FOR_ARCH = Warning "no-code-for-arch",
         "A fatbin has no machine code or PTX that fits the target, so nothing of it is linked. Add the \
          target to that file's -gencode options.";
+    UNKNOWN_ARCH = Warning "unknown-arch",
+        "warpld has tables of instructions for sm_75 to sm_121, and cannot print code for other targets.";
     INPUT_LINKED = Info "input-linked",
         "Names one input that has device code, for --verbose2.";
     INPUT_SKIPPED = Note "input-skipped",

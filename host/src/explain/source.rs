@@ -48,20 +48,11 @@ fn show(mut diagnostic: Diagnostic, lead: &str, file: &str, frame: &Frame<'_>) -
 
 impl Explainer<'_, '_> {
     fn source_map(&self, module: ModuleId) -> Rc<SourceMap> {
-        let program = &self.link.program;
-        let value = |id: SymbolId| {
-            let offset = program.symbols[id].value;
-            program.function_of(id).map_or(offset, |function| source::address(function.index(), offset))
-        };
-        let contents = |name: &str| {
-            let role = Role::Debug(name.as_bytes());
-            let section =
-                program.sections.iter().find(|section| section.module == module && section.role == role)?;
-            let relocations = section.relocations.iter().map(|entry| entry.against(value(entry.symbol)));
-            Some(source::relocated(section.contents, relocations))
-        };
-        let read = || SourceMap::new(source::SECTIONS.map(|name| contents(name).unwrap_or_default()));
-        self.maps.borrow_mut().entry(module).or_insert_with(|| read().into()).clone()
+        self.maps
+            .borrow_mut()
+            .entry(module)
+            .or_insert_with(|| self.link.program.source_map(module).into())
+            .clone()
     }
 
     /// Adds `lead`, such as "f() is used", and all that is known of where `place` is.

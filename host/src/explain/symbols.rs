@@ -84,10 +84,9 @@ impl Explainer<'_, '_> {
         if symbol.is_defined() {
             return self.point_at_definition(diagnostic, &format!("{name} is defined{detail}"), id);
         }
-        let sections = program.sections.iter_enumerated();
         let mut own =
-            sections.filter(|(_, section)| section.module == symbol.module && section.role.is_loaded());
-        match own.find_map(|(section, _)| self.reference(section, |target| target == id)) {
+            program.sections_of(symbol.module).filter(|&section| program.sections[section].role.is_loaded());
+        match own.find_map(|section| self.reference(section, |target| target == id)) {
             Some(place) => self.point_at(diagnostic, &format!("{name} is declared{detail} and used"), place),
             None => self.point_at_definition(diagnostic, &format!("{name} is declared{detail}"), id),
         }

@@ -6,8 +6,10 @@ mod lto;
 mod module;
 mod pick;
 mod ptx;
+pub mod standalone;
 mod storage;
 mod unit;
+mod unpack;
 
 use std::collections::HashSet;
 use std::mem::take;
@@ -20,6 +22,7 @@ use cubin::elf::Home;
 pub use module::{MAX_ALIGN, MAX_SIZE};
 pub use storage::{Bytes, Storage};
 use unit::{Reader, Source, Unit};
+pub use unpack::{Packed, cubins};
 
 use crate::diagnostics::{Diagnostic, Outcome, catalogue};
 use crate::link::Link;

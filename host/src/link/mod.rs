@@ -25,6 +25,8 @@ pub struct Link<'a> {
     pub storage: &'a Storage,
     pub workers: Workers,
 
+    /// Whether the program is a finished cubin whose code is being rewritten.
+    pub is_rewrite: bool,
     pub format: Format,
     pub names: Names<'a>,
     pub inputs: Inputs,
@@ -56,7 +58,8 @@ impl<'a> Link<'a> {
             options,
             diagnostics,
             storage,
-            workers: Workers::new(options.threads),
+            workers: Workers::or_all(options.threads),
+            is_rewrite: false,
             format: Format {
                 arch: options.arch,
                 release: Release::REFERENCE,

@@ -8,7 +8,8 @@ mod symbol;
 use std::ops::Range;
 
 use cubin::Image;
-use cubin::elf::{Bank, Home, Relocation};
+use cubin::debug::source::{self, SourceMap};
+use cubin::elf::{self, Bank, CodeInfo, Home, Relocation};
 use cubin::info::Records;
 use cubin::note::{CudaNote, ToolNote};
 use index_vec::{IndexVec, define_index_type};
@@ -73,6 +74,11 @@ impl<'a> Module<'a> {
     /// The note of the linker that made the module, if it comes from a partial link.
     pub fn linker(&self) -> Option<ToolNote<'a>> {
         ToolNote::first(self.tool_notes).filter(|note| matches!(note.tool, b"nvlink" | b"warpld"))
+    }
+
+    /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
+    pub fn is_linked(&self) -> bool {
+        elf::File::parse(self.image.data).is_ok_and(|file| file.file_type() != elf::FileType::RELOCATABLE)
     }
 
     /// The symbol that an attribute record names by `index`.
@@ -198,6 +204,25 @@ pub struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// With what the header of its code section says.
+    pub fn new(info: CodeInfo, code: SectionId) -> Self {
+        Self {
+            symbol: SymbolId::from_raw(info.symbol),
+            code,
+            parameters: None,
+            pool: None,
+            shared: None,
+            header_registers: info.registers,
+            registers: info.registers.into(),
+            frame_size: 0,
+            attributes: None,
+            mercury_attributes: None,
+            calls: Vec::new(),
+            indirect_calls: Vec::new(),
+            address_uses: Vec::new(),
+        }
+    }
+
     pub fn records(&self) -> Records<'a> {
         self.attributes.unwrap_or_default()
     }
@@ -261,6 +286,37 @@ impl<'a> Program<'a> {
         let module = &self.modules[symbol.module];
         let twins = module.mercury.filter(|_| image == Image::Mercury).unwrap_or_default().extents;
         twins.get(id.index() - module.symbols.start.index()).copied().unwrap_or((symbol.value, symbol.size))
+    }
+
+    /// A module's sections.
+    pub fn sections_of(&self, module: ModuleId) -> impl Iterator<Item = SectionId> + Clone + use<> {
+        let start = |module: ModuleId| self.sections.raw.partition_point(|section| section.module < module);
+        (start(module)..start(module + 1)).map(SectionId::new)
+    }
+
+    /// A module's debug section of this name.
+    pub fn debug_section(&self, module: ModuleId, name: &str) -> Option<SectionId> {
+        self.sections_of(module).find(|&id| self.sections[id].role == Role::Debug(name.as_bytes()))
+    }
+
+    /// A debug section's contents, with code at the addresses that [`source::address`] gives. Empty if there is none.
+    pub fn relocated_debug_section(&self, module: ModuleId, name: &str) -> Vec<u8> {
+        let value = |id: SymbolId| {
+            let offset = self.symbols[id].value;
+            self.function_of(id).map_or(offset, |function| source::address(function.index(), offset))
+        };
+        let relocated = |section: &Section<'_>| {
+            source::relocated(
+                section.contents,
+                section.relocations.iter().map(|entry| entry.against(value(entry.symbol))),
+            )
+        };
+        self.debug_section(module, name).map(|id| relocated(&self.sections[id])).unwrap_or_default()
+    }
+
+    /// Reads a module's line information.
+    pub fn source_map(&self, module: ModuleId) -> SourceMap {
+        SourceMap::new(source::SECTIONS.map(|name| self.relocated_debug_section(module, name)))
     }
 
     /// The name of the file that holds `symbol`.

@@ -10,6 +10,7 @@ mod numbering;
 mod registration;
 mod relocations;
 mod reports;
+pub mod rewritten;
 mod sections;
 mod segments;
 mod strings;

@@ -11,7 +11,8 @@ use crate::diagnostics::{Diagnostic, catalogue, cause};
 use crate::plugin::{Registry, Value};
 
 const DEFAULT: &str = include_str!("../../../config/default.toml");
-const BUILT_IN: [(&str, &str); 1] = [("default", DEFAULT)];
+const BUILT_IN: [(&str, &str); 2] =
+    [("default", DEFAULT), ("roundtrip", include_str!("../../../config/roundtrip.toml"))];
 const KEYS: [&str; 7] = ["passes", "disable", "replace", "plugins", "options", "knobs", "diagnostics"];
 
 /// The options that choose a pipeline.

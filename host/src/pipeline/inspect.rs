@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use warpld_plugin::abi;
 
 use super::Step;
+use crate::code;
+use crate::code::listing::{Details, Listing};
 use crate::diagnostics::{Diagnostic, catalogue};
 use crate::link::Link;
 use crate::link::layout::shared;
@@ -14,7 +16,18 @@ use crate::plugin::view::View;
 /// Prints what a pass at this point would see, to standard error.
 pub fn print(link: &Link<'_>, step: &Step<'_>) {
     // With standard error closed there is nobody to tell.
-    let _ = describe(&View::new(link, step.stage()), step, &mut io::BufWriter::new(io::stderr()));
+    let mut out = io::BufWriter::new(io::stderr());
+    let _ = describe(&View::new(link, step.stage()), step, &mut out);
+    if let (abi::STAGE_CODE, Ok(isa)) = (step.stage(), code::isa(link.options.arch.number)) {
+        let listing = Listing::new(
+            &link.program,
+            isa,
+            &link.live.functions,
+            Details { control: true, ..Details::default() },
+            link.workers,
+        );
+        let _ = link.live.functions.iter().try_for_each(|&id| out.write_all(listing.function(id).as_bytes()));
+    }
 }
 
 fn describe(view: &View<'_, '_>, step: &Step<'_>, out: &mut impl Write) -> io::Result<()> {
@@ -43,14 +56,6 @@ fn describe(view: &View<'_, '_>, step: &Step<'_>, out: &mut impl Write) -> io::R
                 ["calls", "may call", "takes the address of"][call.kind as usize],
                 name(call.symbol)
             )?;
-        }
-        let words = if step.stage() == abi::STAGE_CODE && !is_dead {
-            view.words(id).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        for (offset, word) in (0..).step_by(size_of::<abi::Word>()).zip(words) {
-            writeln!(out, "  /*{offset:04x}*/ {:016x} {:016x}", word.high, word.low)?;
         }
     }
     let is_variable = |&(id, symbol): &(u32, &abi::Symbol<'_>)| {

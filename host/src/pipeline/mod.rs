@@ -95,8 +95,37 @@ impl Pipeline {
     }
 
     pub fn run(&self, link: &mut Link<'_>, inspection: &Inspection) -> Outcome {
+        let steps = self.steps().map_err(|problem| link.diagnostics.fatal(problem))?;
+        self.run_steps(link, steps, inspection)
+    }
+
+    /// Runs the code passes on a program that is loaded already.
+    pub fn rewrite(&self, link: &mut Link<'_>, inspection: &Inspection) -> Outcome {
+        let mut steps = self.steps().map_err(|problem| link.diagnostics.fatal(problem))?;
+        for step in steps.extract_if(.., |step| match step {
+            Step::Phase(phase) => !(abi::STAGE_RESOLVED..=abi::STAGE_PRUNED).contains(&phase.stage),
+            Step::Pass(run) => run.stage != abi::STAGE_CODE,
+        }) {
+            if let Some(named) = self
+                .config
+                .passes
+                .iter()
+                .chain(&self.config.added)
+                .find(|named| matches!(step, Step::Pass(_)) && named.value == step.name())
+            {
+                let text = format!(
+                    "'{}' runs at the {} stage, and a rewrite has only the code stage",
+                    step.name(),
+                    plugin::STAGES[step.stage() as usize]
+                );
+                return Err(link.diagnostics.fatal(named.origin.error(text)));
+            }
+        }
+        self.run_steps(link, steps, inspection)
+    }
+
+    fn run_steps(&self, link: &mut Link<'_>, steps: Vec<Step<'_>>, inspection: &Inspection) -> Outcome {
         let diagnostics = link.diagnostics;
-        let steps = self.steps().map_err(|problem| diagnostics.fatal(problem))?;
         diagnostics.emit_all(self.idle_requests(&steps, inspection))?;
         link.outputs.keep_in_memory = steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
 

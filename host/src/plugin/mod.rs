@@ -1,5 +1,6 @@
 //! The host's side of the plugin ABI. Built-in passes go through it just as loaded ones do.
 
+mod decoded;
 mod descriptors;
 mod edits;
 mod registry;

@@ -15,7 +15,11 @@ use super::{Fact, Pass, STAGES, Setting, Type, descriptors, is_plain_name};
 use crate::diagnostics::{Descriptor, catalogue, cause, last_words};
 
 const ENTRY: &str = "warpld_plugin_entry";
-const BUILT_IN: &[abi::Pass<'static>] = &[export::describe::<warpld_shared_pack::SharedPack>()];
+const BUILT_IN: &[abi::Pass<'static>] = &[
+    export::describe::<warpld_mercury::Decode>(),
+    export::describe::<warpld_mercury::Encode>(),
+    export::describe::<warpld_shared_pack::SharedPack>(),
+];
 
 pub struct Registry {
     pub passes: Vec<Pass>,

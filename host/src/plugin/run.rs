@@ -44,8 +44,12 @@ pub(super) struct Call<'c, 'v, 'a> {
     pub facts: &'c FactStore,
     // A pass may call the services from threads of its own.
     batch: Mutex<Option<Box<Batch>>>,
-    lent: Mutex<Vec<Box<dyn Send + 'c>>>,
+    lent: Mutex<Vec<Box<dyn Lent + 'c>>>,
 }
+
+/// Plain data, which may hold pointers.
+trait Lent {}
+impl<T> Lent for T {}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -57,10 +61,22 @@ impl<'c> Call<'c, '_, '_> {
     }
 
     /// Keeps `rows` until the call ends.
-    pub fn lend<T: Send + 'c>(&self, rows: Vec<T>) -> abi::Array {
+    pub fn lend<T: 'c>(&self, rows: Vec<T>) -> abi::Array {
         let array = abi::Array::new(&rows);
-        lock(&self.lent).push(Box::new(rows));
+        self.keep(rows);
         array
+    }
+
+    pub fn lend_text(&self, text: String) -> abi::Bytes<'static> {
+        let array = self.lend(text.into_bytes());
+        // SAFETY: the bytes are kept until the call ends, which is as long as the ABI promises them.
+        #[expect(unsafe_code)]
+        abi::Bytes::new(unsafe { std::slice::from_raw_parts(array.data.cast(), array.count) })
+    }
+
+    /// Keeps the memory that lent rows point into.
+    pub fn keep(&self, memory: impl Sized + 'c) {
+        lock(&self.lent).push(Box::new(memory));
     }
 }
 

@@ -12,7 +12,7 @@ use warpld_plugin::abi::{self, Array, Bytes, Context, Word};
 use super::edits::Edit;
 use super::registry::rows;
 use super::run::Call;
-use super::{Fact, Setting, Value};
+use super::{Fact, Setting, Value, decoded};
 use crate::diagnostics::{Descriptor, catalogue};
 use crate::explain::Place;
 
@@ -22,6 +22,7 @@ pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const 
         (b"edits", 1) => ptr::from_ref(&EDITS).cast(),
         (b"settings", 1) => ptr::from_ref(&SETTINGS).cast(),
         (b"facts", 1) => ptr::from_ref(&FACTS).cast(),
+        (b"sass", 1) => ptr::from_ref(&SASS).cast(),
         (b"diagnostics", 1) => ptr::from_ref(&DIAGNOSTICS).cast(),
         _ => ptr::null(),
     }
@@ -82,8 +83,9 @@ static MODEL: abi::Model = abi::Model {
     image: service!(|call| -> Bytes<'static> { call.view.image().map(Bytes::new) } else Bytes::EMPTY),
 };
 
-fn ids(array: Array) -> Vec<u32> {
-    // SAFETY: the ABI gives this type to the rows of every array that a pass sends.
+/// `T` is the plain data that the ABI names for the array.
+fn copied<T>(array: Array) -> Vec<T> {
+    // SAFETY: a pass follows the ABI.
     unsafe { rows(array) }
 }
 
@@ -97,13 +99,76 @@ static EDITS: abi::Edits = abi::Edits {
         Edit::AddSection { name: name.get().into(), contents: contents.get().into() }
     }),
     add_root: edit!(|symbol: u32| Edit::AddRoot(symbol)),
-    redirect: edit!(|from: u32, to: u32, exempt: Array| Edit::Redirect { from, to, exempt: ids(exempt) }),
+    redirect: edit!(|from: u32, to: u32, exempt: Array| Edit::Redirect { from, to, exempt: copied(exempt) }),
     set_attribute: edit!(|function: u32, attribute: u32, format: u32, number: u32, payload: Bytes<'_>| {
         Edit::SetAttribute { function, attribute, format, number, payload: payload.get().into() }
     }),
-    order_functions: edit!(|functions: Array| Edit::OrderFunctions(ids(functions))),
+    order_functions: edit!(|functions: Array| Edit::OrderFunctions(copied(functions))),
     set_shared_offset: edit!(|symbol: u32, offset: u64| Edit::SetSharedOffset { symbol, offset }),
     replace_word: edit!(|function: u32, index: u32, word: Word| Edit::ReplaceWord { function, index, word }),
+    insert: edit!(|function: u32, index: u32, place: u32, instructions: Array| {
+        Edit::Insert { function, index, place, instructions: copied(instructions) }
+    }),
+    remove: edit!(|function: u32, index: u32| Edit::Remove { function, index }),
+};
+
+extern "C" fn with_control(word: Word, control: abi::Control) -> Word {
+    decoded::control_from_abi(control).apply(word.into()).into()
+}
+
+static SASS: abi::Sass = abi::Sass {
+    size: size_of::<abi::Sass>() as u32,
+    decode: service!(|call, words: Array| -> Array {
+        call.view.isa().map(|isa| {
+            let decoded = decoded::decode(isa, &copied(words));
+            let rows = Array::new(&decoded.instructions);
+            call.keep(decoded);
+            rows
+        })
+    } else Array::EMPTY),
+    print: service!(|call, word: Word, index: u32, is_exact: u32| -> Bytes<'static> {
+        let (word, offset) = (word.into(), u64::from(index) * sass::SIZE);
+        call.view.isa().map(|isa| match is_exact {
+            0 => call.lend_text(isa.decode(word).text(offset)),
+            _ => call.lend_text(isa.round_trip(word, offset).unwrap_or_default()),
+        })
+    } else Bytes::EMPTY),
+    assemble: service!(|call, text: Bytes<'_>, index: u32, word: *mut Word| -> Bytes<'static> {
+        call.view.isa().map(|isa| {
+            let assembled = isa.assemble(&text.to_string(), u64::from(index) * sass::SIZE);
+            // SAFETY: the ABI demands a valid pointer.
+            let problem = assembled.map(|bits| unsafe { word.write(bits.into()) }).err();
+            call.lend_text(problem.unwrap_or_default())
+        })
+    } else Bytes::new(b"the target's instructions are not known")),
+    set_operand: service!(|call, word: *mut Word, operand: u32, value: i64| -> u32 {
+        // SAFETY: the ABI demands a valid pointer.
+        let word = unsafe { &mut *word };
+        call.view.isa().map(|isa| {
+            let changed = decoded::with_operand(isa, (*word).into(), operand, value);
+            changed.map(|bits| *word = bits.into()).is_some().into()
+        })
+    } else 0),
+    with_control,
+    blocks: service!(|call, function: u32| -> Array {
+        let places = |blocks: Vec<usize>| call.lend(blocks.into_iter().map(|place| place as u32).collect());
+        let row = |block: sass::Block| abi::Block {
+            first: block.instructions.start as u32,
+            count: block.instructions.len() as u32,
+            successors: places(block.successors),
+            predecessors: places(block.predecessors),
+        };
+        call.view.code(function).map(|code| call.lend(code.graph().blocks.into_iter().map(row).collect()))
+    } else Array::EMPTY),
+    liveness: service!(|call, function: u32, outside: abi::Registers| -> Array {
+        call.view.code(function).map(|code| {
+            let live = code.graph().liveness(&code.instructions, decoded::from_abi(outside));
+            call.lend(live.into_iter().map(decoded::to_abi).collect())
+        })
+    } else Array::EMPTY),
+    why_immovable: service!(|call, function: u32| -> Bytes<'static> {
+        call.view.code(function).map(|code| call.lend_text(code.addresses().err().unwrap_or_default()))
+    } else Bytes::EMPTY),
 };
 
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };

@@ -9,6 +9,7 @@ use index_vec::{Idx, IndexVec};
 use warpld_plugin::abi::{self, Bytes, NO_OFFSET, NONE, Word};
 
 use super::STAGES;
+use crate::code::{self, Code};
 use crate::link::Link;
 use crate::link::layout::shared::{self, Placed};
 use crate::model::{FunctionId, NameId, Role, SymbolId, SymbolKind};
@@ -89,6 +90,14 @@ impl<'v, 'a> View<'v, 'a> {
 
     pub fn function_id(&self, id: u32) -> Answer<FunctionId> {
         checked(id, &self.link.program.functions, "function")
+    }
+
+    pub fn isa(&self) -> Answer<&'static sass::Isa> {
+        code::isa(self.link.options.arch.number).map_err(|why| format!("asked about instructions, but {why}"))
+    }
+
+    pub fn code(&self, function: u32) -> Answer<Code<'v, 'a>> {
+        Ok(Code::new(&self.link.program, self.function_id(function)?, self.isa()?))
     }
 
     fn definition(&self, symbol: SymbolId) -> Option<SymbolId> {
@@ -250,14 +259,8 @@ impl<'v, 'a> View<'v, 'a> {
 
     pub fn words(&self, function: u32) -> Answer<Vec<Word>> {
         let program = &self.link.program;
-        let words = program.sections[program.functions[self.function_id(function)?].code]
-            .contents
-            .as_chunks()
-            .0
-            .iter();
-        Ok(words
-            .map(|&bytes| u128::from_le_bytes(bytes))
-            .map(|word| Word { low: word as u64, high: (word >> 64) as u64 })
+        Ok(sass::words(program.sections[program.functions[self.function_id(function)?].code].contents)
+            .map(Word::from)
             .collect())
     }
 

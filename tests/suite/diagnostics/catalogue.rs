@@ -51,7 +51,12 @@ impl Transcript {
 fn every_code_has_a_snapshot_and_an_explanation() {
     let sandbox = Sandbox::new();
     let listed = sandbox.warpld("explain").stdout;
-    let codes: BTreeSet<_> = listed.lines().map(|line| line.split_whitespace().nth(1).unwrap()).collect();
+    // The tests of each pass cover its own codes.
+    let codes: BTreeSet<_> = listed
+        .lines()
+        .map(|line| line.split_whitespace().nth(1).unwrap())
+        .filter(|code| !code.contains('.'))
+        .collect();
     let files = fs::read_dir(project().join("tests/suite/diagnostics/snapshots")).unwrap();
     let snapshots: String = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
     assert_eq!(snapshots.lines().filter_map(|line| line.strip_prefix("## ")).collect::<BTreeSet<_>>(), codes);
@@ -112,6 +117,9 @@ fn inputs() {
     log.patch("library.cubin", "future.cubin", release, 149);
     log.link("unchecked-release", "-arch sm_90 future.cubin");
     log.link("newer-input", "-arch sm_90 future.cubin --cuda-api-version 13.0");
+    const ARCH_IN_HEADER: u64 = 0x31;
+    log.patch("kernel.cubin", "old.cubin", |_| ARCH_IN_HEADER, 70);
+    log.subcommand("unknown-arch", "disasm old.cubin");
     log.link("input-linked", &format!("{SAMPLE} -v2"));
     log.link("input-skipped", &format!("{SAMPLE} -lm --notes"));
     log.sandbox.run(

@@ -70,7 +70,7 @@ fn build_later_host(sandbox: &Sandbox) {
     });
     edit(&sandbox.path("later/plugin-api/src/abi.rs"), |text| {
         let mut text = text.replace("ABI_VERSION: u32 = ", "ABI_VERSION: u32 = 1 + ");
-        for name in ["Model", "Edits", "Settings", "Facts", "Diagnostics", "Function<'a>"] {
+        for name in ["Model", "Edits", "Settings", "Facts", "Diagnostics", "Sass", "Function<'a>"] {
             let start = text.find(&format!("pub struct {name} {{")).unwrap();
             text.insert_str(start + text[start..].find("\n}").unwrap(), "\n    pub later: [u64; 2],");
         }

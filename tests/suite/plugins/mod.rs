@@ -31,7 +31,7 @@ fn cargo_build(folder: &Path) -> Command {
 }
 
 /// One of the workspace's plugin files.
-fn built(name: &str) -> PathBuf {
+pub fn built(name: &str) -> PathBuf {
     static BUILD: Once = Once::new();
     BUILD.call_once(|| {
         drop(tools::succeed(cargo_build(project()).args(["--workspace", "--lib", "--examples"])))

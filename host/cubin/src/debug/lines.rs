@@ -6,6 +6,9 @@ use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian, Reader as _, constants as dw};
 
+use super::Movement;
+use crate::{Result, malformed};
+
 type Cursor<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Its operands are the row of the call site and the offset of the inlined function's name.
@@ -157,4 +160,94 @@ impl<'a> Program<'a> {
             }
         })
     }
+}
+
+/// A line section for edited code.
+pub struct Moved {
+    /// Its contents.
+    pub bytes: Vec<u8>,
+    /// Old offsets in the section with their new ones, wherever the difference changes.
+    marks: Vec<(u64, u64)>,
+}
+
+impl Moved {
+    /// `movement` is asked about the offset of each sequence's start address, and answers relative to that address.
+    pub fn new<'m>(section: &[u8], movement: impl Fn(usize) -> Option<Movement<'m>>) -> Result<Self> {
+        let (mut bytes, mut marks, mut done) = (Vec::new(), vec![(0, 0)], 0);
+        for program in programs(section) {
+            let (start, mut moved, mut offset) = (bytes.len(), None, 0_u64);
+            bytes.extend(&section[program.start..program.body.start]);
+            done = program.body.start;
+            for (place, step) in program.steps() {
+                done = place.end;
+                match (step, &moved) {
+                    (
+                        Step::Advance { address: distance @ 1.., line, adds_row },
+                        Some::<Movement<'m>>(moved),
+                    ) => {
+                        let next = offset.wrapping_add(distance);
+                        bytes.push(dw::DW_LNS_advance_pc.0);
+                        push_number(
+                            &mut bytes,
+                            (moved(next).wrapping_sub(moved(offset)) / program.address_unit).into(),
+                        );
+                        if line != 0 {
+                            bytes.push(dw::DW_LNS_advance_line.0);
+                            push_number(&mut bytes, line.into());
+                        }
+                        bytes.extend(adds_row.then_some(dw::DW_LNS_copy.0));
+                        marks.push((place.end as u64, bytes.len() as u64));
+                        offset = next;
+                        continue;
+                    }
+                    (Step::SetAddress(_), _) => (moved, offset) = (movement(place.end - 8), 0),
+                    (Step::EndSequence, _) => moved = None,
+                    _ => {}
+                }
+                bytes.extend(&section[place]);
+            }
+            if done != program.body.end {
+                break;
+            }
+            let length = (bytes.len() - start - 4) as u32;
+            bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        }
+        if done != section.len() {
+            malformed!("its line table is damaged or of an unknown version at offset {done:#x}");
+        }
+        Ok(Self { bytes, marks })
+    }
+
+    /// Where the byte at an old offset of the section now is.
+    pub fn offset(&self, old: u64) -> u64 {
+        let (mark, new) = self.marks[self.marks.partition_point(|&(mark, _)| mark <= old) - 1];
+        new.wrapping_add(old - mark)
+    }
+}
+
+/// In signed LEB128, which is also a way to write an unsigned number.
+fn push_number(bytes: &mut Vec<u8>, mut number: i128) {
+    while !(-0x40..0x40).contains(&number) {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8 & 0x7f);
+}
+
+/// The offsets of the 32-bit fields by which the units of `.debug_info` name their line programs.
+pub fn program_fields(info: &[u8], abbreviations: &[u8]) -> Vec<usize> {
+    let abbreviations = gimli::DebugAbbrev::new(abbreviations, LittleEndian);
+    let field = |unit: gimli::UnitHeader<Cursor<'_>>| {
+        let table = unit.abbreviations(&abbreviations).ok()?;
+        let mut entries = unit.entries_raw(&table, None).ok()?;
+        for &specification in entries.read_abbreviation().ok()??.attributes() {
+            if specification.name() == dw::DW_AT_stmt_list {
+                return Some(entries.next_offset().to_debug_info_offset(&unit)?.0);
+            }
+            entries.read_attribute(specification).ok()?;
+        }
+        None
+    };
+    let mut units = gimli::DebugInfo::new(info, LittleEndian).units();
+    std::iter::from_fn(|| units.next().ok()?).filter_map(field).collect()
 }

@@ -1,21 +1,13 @@
 //! Debug sections: where code comes from, and the fields that a link changes though no relocation names them.
 
+pub mod frames;
 pub mod lines;
 pub mod source;
 
 use crate::{bytes_at, c_string};
 
-/// The offsets of the 64-bit fields by which the entries of `.debug_frame` name their common part.
-pub fn frame_links(section: &[u8]) -> impl Iterator<Item = usize> {
-    let long = |at: usize| bytes_at(section, at).map(u64::from_le_bytes);
-    // Each entry starts with 32 set bits and then its length.
-    let starts = std::iter::successors(Some(0_usize), move |&start| {
-        (long(start.checked_add(4)?)? as usize).checked_add(start + 12)
-    });
-    starts
-        .filter_map(|start| start.checked_add(12))
-        .filter(move |&at| long(at).is_some_and(|link| link != u64::MAX))
-}
+/// Gives the new offset for each old one, within a piece of code that has been edited.
+pub type Movement<'m> = Box<dyn Fn(u64) -> u64 + 'm>;
 
 /// Calls `visit` with each function and the offsets of its pairs of 32-bit code offsets in
 /// `.nv_debug_info_reg_sass`, which says where PTX registers live. `None` if the table is damaged.

@@ -12,7 +12,8 @@ use crate::reloc::Action;
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The sections that a [`SourceMap`] is made from.
-pub const SECTIONS: [&str; 4] = [names::DEBUG_LINE, names::DEBUG_STRINGS, ".debug_info", ".debug_abbrev"];
+pub const SECTIONS: [&str; 4] =
+    [names::DEBUG_LINE, names::DEBUG_STRINGS, names::DEBUG_INFO, names::DEBUG_ABBREVIATIONS];
 
 /// Code has no addresses before it is loaded, so a reader gives each function a range of its own.
 pub fn address(function: usize, offset: u64) -> u64 {

@@ -1,6 +1,7 @@
 //! The ELF container, with NVIDIA's section types and symbol conventions.
 
 mod read;
+pub mod replace;
 pub mod write;
 
 pub use read::{File, Symbols};
@@ -164,6 +165,8 @@ pub mod names {
     pub const KERNEL_SHARED: &str = ".nv.shared.";
     pub const OTHER_SHARED: &str = ".nv_debug.shared";
     pub const DEBUG_FRAME: &str = ".debug_frame";
+    pub const DEBUG_ABBREVIATIONS: &str = ".debug_abbrev";
+    pub const DEBUG_INFO: &str = ".debug_info";
     pub const DEBUG_LINE: &str = ".debug_line";
     pub const DEBUG_STRINGS: &str = ".debug_str";
     pub const SASS_LINE: &str = ".nv_debug_line_sass";

@@ -11,9 +11,7 @@ use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolT
 use cubin::{Image, Result, malformed};
 
 use super::Bytes;
-use crate::model::{
-    Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId, SymbolId,
-};
+use crate::model::{Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId};
 
 /// Far above any real alignment, and low enough that padding cannot exhaust memory.
 pub const MAX_ALIGN: u64 = 1 << 24;
@@ -107,21 +105,7 @@ impl<'a> Reader<'_, 'a> {
                 malformed!("{} does not name its function", self.file.describe(&header));
             }
             let code = self.add_section(index, &header, Role::Code(self.program.functions.next_idx()))?;
-            self.program.functions.push(Function {
-                symbol: SymbolId::from_raw(info.symbol),
-                code,
-                parameters: None,
-                pool: None,
-                shared: None,
-                header_registers: info.registers,
-                registers: info.registers.into(),
-                frame_size: 0,
-                attributes: None,
-                mercury_attributes: None,
-                calls: Vec::new(),
-                indirect_calls: Vec::new(),
-                address_uses: Vec::new(),
-            });
+            self.program.functions.push(Function::new(info, code));
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches, image: Image) {
         if start != 0 && link.program.modules[section.module].linker().is_some() {
             let relocated: HashSet<_> =
                 section.relocations_in(image).iter().map(|relocation| relocation.offset as usize).collect();
-            let links = debug::frame_links(contents).filter(|at| !relocated.contains(at));
+            let links = debug::frames::links(contents).filter(|at| !relocated.contains(at));
             fixups[part].patches.extend(links.filter_map(|at| moved(Field::LONG, contents, at, start)));
         }
     }

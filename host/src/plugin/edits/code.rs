@@ -5,6 +5,7 @@ use cubin::reloc::{CONTROL_BITS, INSTRUCTION_SIZE};
 use warpld_plugin::abi::{self, Word};
 
 use super::{Applied, function_id};
+use crate::code;
 use crate::link::Link;
 use crate::model::FunctionId;
 
@@ -52,25 +53,29 @@ pub fn replace_words(link: &mut Link<'_>, mut words: Vec<(FunctionId, u32, Word)
         let section = &mut link.program.sections[function.code];
         let relocated: foldhash::HashSet<_> =
             section.relocations.iter().map(|relocation| relocation.offset / INSTRUCTION_SIZE).collect();
-        let mut code = section.contents.to_vec();
+        let (mut code, mut changed) = (section.contents.to_vec(), Vec::new());
         for &(_, index, word) in words {
             let old = code
                 .as_chunks_mut()
                 .0
                 .get_mut(index as usize)
                 .ok_or_else(|| format!("'{name}' has no instruction {index}"))?;
-            let new = u128::from(word.high) << 64 | u128::from(word.low);
+            let new = u128::from(word);
             if relocated.contains(&index.into()) && (u128::from_le_bytes(*old) ^ new) & !CONTROL_BITS != 0 {
                 return Err(format!(
                     "instruction {index} of '{name}' is relocated, so only its control bits may change"
                 ));
             }
+            changed.extend(((u128::from_le_bytes(*old) ^ new) & !CONTROL_BITS != 0).then_some(new));
             *old = new.to_le_bytes();
         }
         if code != section.contents {
             section.contents = link.storage.keep(code).data;
             // The driver would regenerate the old code from the capsule.
             link.drop_capsule(&format!("a pass's edit to the code of '{name}'"));
+        }
+        if let Ok(isa) = code::isa(link.options.arch.number) {
+            code::cover(link, isa, words[0].0, changed.into_iter())?;
         }
     }
     Ok(())

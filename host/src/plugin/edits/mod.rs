@@ -3,6 +3,7 @@
 mod additions;
 mod code;
 mod redirect;
+mod splices;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -28,6 +29,8 @@ pub enum Edit {
     OrderFunctions(Vec<u32>),
     SetSharedOffset { symbol: u32, offset: u64 },
     ReplaceWord { function: u32, index: u32, word: Word },
+    Insert { function: u32, index: u32, place: u32, instructions: Vec<abi::NewInstruction> },
+    Remove { function: u32, index: u32 },
 }
 
 /// An error says why the edit was refused.
@@ -50,6 +53,8 @@ impl Edit {
             Self::OrderFunctions(_) => ("order_functions", abi::STAGE_PRUNED..=RESOURCES),
             Self::SetSharedOffset { .. } => ("set_shared_offset", RESOURCES..=RESOURCES),
             Self::ReplaceWord { .. } => ("replace_word", CODE..=CODE),
+            Self::Insert { .. } => ("insert", CODE..=CODE),
+            Self::Remove { .. } => ("remove", CODE..=CODE),
         }
     }
 }
@@ -65,6 +70,7 @@ fn function_id(link: &Link<'_>, id: u32) -> Applied<FunctionId> {
 pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
     // Edits of these kinds are gathered, since each kind takes a sweep over much of the link.
     let (mut redirects, mut words, mut shared_offsets) = (Vec::new(), Vec::new(), Vec::new());
+    let mut splices = splices::Splices::default();
     for edit in edits {
         let (name, stages) = edit.rule();
         if !stages.contains(&stage) {
@@ -76,6 +82,13 @@ pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
             ));
         }
         match edit {
+            Edit::AddSection { .. } | Edit::OrderFunctions(_) if link.is_rewrite => {
+                return Err(format!("{name} needs a link, and this is a rewrite"));
+            }
+            Edit::Insert { function, index, place, instructions } => {
+                splices.insert(link, function, index, place, &instructions)?
+            }
+            Edit::Remove { function, index } => splices.remove(link, function, index)?,
             Edit::AddInput(path) => input::add(link, &path)?,
             Edit::AddData { name, space, size, align, contents } => {
                 additions::data(link, &name, space, size, align, contents)?
@@ -97,6 +110,7 @@ pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
     }
     redirect::apply(link, redirects)?;
     code::replace_words(link, words)?;
+    splices.apply(link)?;
     move_shared(link, shared_offsets)
 }
 

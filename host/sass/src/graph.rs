@@ -1,0 +1,142 @@
+//! A function's control-flow graph, and the registers that are live in it.
+
+use std::ops::Range;
+
+use crate::{Flow, Instruction, RegisterSet, SIZE};
+
+/// Instructions that run one after another.
+pub struct Block {
+    /// Their indices.
+    pub instructions: Range<usize>,
+    /// The blocks that can come next.
+    pub successors: Vec<usize>,
+    /// The blocks that can come before.
+    pub predecessors: Vec<usize>,
+}
+
+/// The blocks of one section of code, in its order.
+///
+/// A call of a subroutine in the section leads there and to the next instruction, and a return leads to after
+/// every such call. `BSSY` starts a block at its target, but is no edge: threads get there through `BSYNC`.
+pub struct Graph {
+    #[allow(missing_docs)]
+    pub blocks: Vec<Block>,
+}
+
+/// The instruction that the one at `index` refers to, if that is in the code.
+fn target(code: &[Instruction<'_>], index: usize) -> Option<usize> {
+    let offset = u64::try_from(code[index].target(index as u64 * SIZE)?).ok()?;
+    Some((offset / SIZE) as usize).filter(|&target| offset.is_multiple_of(SIZE) && target < code.len())
+}
+
+fn subroutine(code: &[Instruction<'_>], index: usize) -> Option<usize> {
+    // Through a register, the target is only the base of the address.
+    let is_direct = code[index]
+        .atoms()
+        .iter()
+        .all(|atom| atom.register(code[index].word).is_none_or(|used| used.file.is_predicate()));
+    (code[index].flow() == Flow::Call && is_direct).then(|| target(code, index))?
+}
+
+impl Graph {
+    /// `table` gives the instructions that an indirect jump can go to. If it cannot tell, that is every block.
+    pub fn new(code: &[Instruction<'_>], table: impl Fn(usize) -> Option<Vec<usize>>) -> Self {
+        let returns: Vec<_> =
+            (0..code.len()).filter(|&index| subroutine(code, index).is_some()).map(|call| call + 1).collect();
+        let destinations = |index: usize| match code[index].flow() {
+            Flow::Next | Flow::Exit => Some(Vec::new()),
+            Flow::Jump => Some(target(code, index).into_iter().collect()),
+            Flow::IndirectJump => table(index),
+            Flow::Call => Some(subroutine(code, index).into_iter().collect()),
+            Flow::Return if code[index].has(".ABS") => Some(Vec::new()),
+            Flow::Return => Some(returns.clone()),
+        };
+        let mut starts = vec![0, code.len()];
+        for (index, instruction) in code.iter().enumerate() {
+            starts.extend(target(code, index));
+            if instruction.flow() != Flow::Next {
+                starts.extend(
+                    destinations(index)
+                        .unwrap_or_else(|| (0..code.len()).collect())
+                        .into_iter()
+                        .chain([index + 1]),
+                );
+            }
+        }
+        starts.retain(|&start| start <= code.len());
+        starts.sort_unstable();
+        starts.dedup();
+
+        let count = starts.len() - 1;
+        let block = |&[start, end]: &[usize; 2]| {
+            let next = code[end - 1].falls_through().then_some(end);
+            let mut successors: Vec<_> = match destinations(end - 1) {
+                Some(others) => next
+                    .into_iter()
+                    .chain(others)
+                    .filter_map(|index| starts[..count].binary_search(&index).ok())
+                    .collect(),
+                None => (0..count).collect(),
+            };
+            successors.sort_unstable();
+            successors.dedup();
+            Block { instructions: start..end, successors, predecessors: Vec::new() }
+        };
+        let mut blocks: Vec<_> = starts.array_windows().map(block).collect();
+        for from in 0..count {
+            for place in 0..blocks[from].successors.len() {
+                let to = blocks[from].successors[place];
+                blocks[to].predecessors.push(from);
+            }
+        }
+        Self { blocks }
+    }
+
+    /// For each instruction, the registers whose values may still be needed when it starts.
+    ///
+    /// Which registers another function reads is not in this code, so at a call of one and at a return to one
+    /// all of `outside` count as needed.
+    pub fn liveness(&self, code: &[Instruction<'_>], outside: RegisterSet) -> Vec<RegisterSet> {
+        let effect = |index: usize| {
+            let instruction = code[index];
+            let (reads, writes) = instruction.registers();
+            let leaves = match instruction.flow() {
+                Flow::Call => subroutine(code, index).is_none(),
+                Flow::Return => instruction.has(".ABS"),
+                _ => false,
+            };
+            let is_certain = instruction.guard().is_none();
+            (
+                if leaves { reads.union(outside) } else { reads },
+                if is_certain { writes } else { RegisterSet::default() },
+            )
+        };
+        let effects: Vec<_> = (0..code.len()).map(effect).collect();
+        let mut live = vec![RegisterSet::default(); code.len()];
+        let (mut pending, mut is_pending): (Vec<_>, _) =
+            ((0..self.blocks.len()).collect(), vec![true; self.blocks.len()]);
+        while let Some(id) = pending.pop() {
+            is_pending[id] = false;
+            let block = &self.blocks[id];
+            let at_start = |live: &[RegisterSet], id: usize| live[self.blocks[id].instructions.start];
+            let before = at_start(&live, id);
+            let mut needed = block
+                .successors
+                .iter()
+                .fold(RegisterSet::default(), |needed, &next| needed.union(at_start(&live, next)));
+            for index in block.instructions.clone().rev() {
+                needed = needed.without(effects[index].1).union(effects[index].0);
+                live[index] = needed;
+            }
+            if needed != before {
+                pending.extend(
+                    block
+                        .predecessors
+                        .iter()
+                        .filter(|&&from| !std::mem::replace(&mut is_pending[from], true)),
+                );
+            }
+        }
+        live
+    }
+}

@@ -1,0 +1,84 @@
+//! `warpld rewrite`: a pipeline's code passes, on a cubin that is already linked.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use cubin::{Arch, elf};
+
+use super::messages::Messages;
+use crate::diagnostics::{Diagnostics, Outcome, Severity, catalogue, cause};
+use crate::input::Storage;
+use crate::input::standalone::{self, Standalone};
+use crate::link::Link;
+use crate::options::{BinaryKind, Options};
+use crate::output::{StagedFile, rewritten};
+use crate::pipeline::{Inspection, Request};
+
+/// Run a pipeline's code passes on one cubin. All else in it stays as it is.
+#[derive(clap::Parser)]
+#[command(name = "warpld", bin_name = "warpld rewrite")]
+struct Arguments {
+    #[arg(value_name = "CUBIN")]
+    input: PathBuf,
+    /// Where to write the result, which may be the input
+    #[arg(short = 'o', long, value_name = "FILE")]
+    output_file: PathBuf,
+    /// What to write from sm_100 on [default: the capsule stays unless a pass changes something]
+    #[arg(long, value_name = "KIND")]
+    binary_kind: Option<BinaryKind>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    request: Request,
+    #[command(flatten)]
+    inspection: Inspection,
+    #[command(flatten)]
+    messages: Messages,
+}
+
+pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+    let Some(arguments) = super::parse::<Arguments>(words, diagnostics)? else { return Ok(()) };
+    let traps = arguments.messages.trap_into_debugger;
+    let outcome = rewrite(arguments, diagnostics);
+    super::session::conclude(outcome, diagnostics, traps)
+}
+
+fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+    let Arguments { input, output_file, binary_kind, threads, request, inspection, messages } = arguments;
+    let (storage, name) = (Storage::default(), input.display().to_string());
+    let unreadable = |error| {
+        catalogue::UNREADABLE_INPUT.with(format!("Could not open input file '{name}'")).note(cause(&error))
+    };
+    let bad = |why: cubin::Error| catalogue::BAD_INPUT.with(format!("Could not rewrite '{name}': {why}"));
+    let pipeline = super::session::configure(&messages, request, diagnostics, true)
+        .map_err(|problem| diagnostics.fatal(problem))?;
+    let image = storage.open(&input).map_err(|error| diagnostics.fatal(unreadable(error)))?;
+    let file = elf::File::parse(image.data).ok().filter(elf::File::is_cuda);
+    let advice = "cuobjdump -xelf all takes the cubins out of other files";
+    let file = file
+        .ok_or_else(|| diagnostics.fatal(bad(cubin::Error("it is not a whole cubin".into())).note(advice)))?;
+    let options = Options::for_rewrite(Arch::plain(file.arch_number()), output_file, binary_kind, threads);
+    diagnostics.renderer.target = messages.report_arch.then_some(options.arch);
+
+    let diagnostics = &*diagnostics;
+    let mut link = Link::new(&options, diagnostics, &storage);
+    let Standalone { program, sections } = standalone::read(image, &name, &link.names, &storage.arena())
+        .map_err(|why| diagnostics.fatal(bad(why)))?;
+    (link.program, link.is_rewrite) = (program, true);
+    if binary_kind == Some(BinaryKind::Capmerc) && !file.has_capsule() {
+        return Err(diagnostics
+            .fatal(bad(cubin::Error("--binary-kind=capmerc needs a cubin that has a capsule".into()))));
+    }
+    link.format.has_capsule &= file.has_capsule();
+    pipeline.rewrite(&mut link, &inspection)?;
+
+    let cubin = Standalone { program: std::mem::take(&mut link.program), sections };
+    let must_drop_capsule = file.has_capsule() && !link.format.has_capsule;
+    let changed = rewritten::image(&cubin, must_drop_capsule).map_err(|why| diagnostics.fatal(bad(why)))?;
+    changed.as_ref().inspect(|_| link.drop_capsule("a pass's edit"));
+    diagnostics.stop_at(Severity::DeferredError)?;
+    let output = StagedFile::holding(&options.output, changed.unwrap_or_else(|| image.data.to_vec()));
+    output.flush().and_then(StagedFile::commit).map_err(|problem| diagnostics.fatal(problem))
+}

@@ -1,0 +1,56 @@
+//! Finds the cubins in any file that can hold some.
+
+use std::path::Path;
+
+use cubin::elf;
+use cubin::fatbin::{self, Entry, Kind};
+
+use super::unit::Source;
+use super::{Bytes, Storage, archive};
+use crate::diagnostics::Diagnostic;
+
+/// A cubin, which may still be compressed.
+pub struct Packed<'a> {
+    /// Of the file or archive member that holds it.
+    pub name: String,
+    pub arch_number: u32,
+    file: Bytes<'a>,
+    entry: Option<Entry<'a>>,
+}
+
+impl Packed<'_> {
+    pub fn unpack<'s>(&'s self, storage: &'s Storage) -> cubin::Result<Bytes<'s>> {
+        self.entry.as_ref().map_or(Ok(self.file), |entry| Ok(storage.keep_part(self.file, entry.contents()?)))
+    }
+}
+
+/// Those of a cubin, a fatbin, a host object, a program, a shared library or an archive.
+pub fn cubins<'a>(storage: &'a Storage, path: &Path) -> Result<Vec<Packed<'a>>, Diagnostic> {
+    let source = Source::open(storage, path, path.display().to_string())?;
+    let mut found = Vec::new();
+    for source in archive::members(storage, &source)?.unwrap_or(vec![source]) {
+        let packed =
+            |arch_number, entry| Packed { name: source.name.clone(), arch_number, file: source.bytes, entry };
+        let mut read = |data: &'a [u8]| {
+            let fatbins = match elf::File::parse(data) {
+                _ if data.starts_with(fatbin::MAGIC) => vec![data],
+                _ if !data.starts_with(elf::MAGIC) => Vec::new(),
+                Ok(file) if file.is_cuda() => {
+                    found.push(packed(file.arch_number(), None));
+                    Vec::new()
+                }
+                file => cubin::host::all_fatbins(&file?)?,
+            };
+            for section in fatbins {
+                let entries = fatbin::parse_all(section)?
+                    .into_iter()
+                    .flatten()
+                    .filter(|entry| entry.kind == Kind::CUBIN);
+                found.extend(entries.map(|entry| packed(entry.arch.number, Some(entry))));
+            }
+            Ok(())
+        };
+        read(source.bytes.data).map_err(|error: cubin::Error| source.bad(error))?;
+    }
+    Ok(found)
+}
