@@ -13,6 +13,7 @@ mod options;
 mod output;
 mod pipeline;
 mod plugin;
+mod text;
 mod toolkit;
 mod workers;
 

@@ -85,6 +85,8 @@ pub const IS_MANAGED: u32 = 16;
 pub const IS_ADDRESS_TAKEN: u32 = 32;
 /// Of a function, from the pruned stage on: it is in the output.
 pub const IS_LIVE: u32 = 64;
+/// Of a function: a pass has changed more than its control fields.
+pub const IS_EDITED: u32 = 128;
 
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.
@@ -138,6 +140,45 @@ pub const CLASS_ASYNCHRONOUS: u32 = 12;
 pub const CLASS_SPECIAL: u32 = 13;
 pub const CLASS_SYNCHRONISATION: u32 = 14;
 pub const CLASS_BRANCH: u32 = 15;
+/// It stands for others, which the pass `expand` puts in its place.
+pub const CLASS_PSEUDO: u32 = 16;
+
+/// In place of a scoreboard: there is none. The hardware has those from 0 to 5.
+pub const NO_SCOREBOARD: u8 = 7;
+
+/// Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
+pub const TIMING_IS_COVERED: u32 = 1;
+/// The model has seen too little of it to be trusted, as of tcgen05.
+pub const TIMING_IS_UNCONFIRMED: u32 = 2;
+/// Which parts of the control field it may use.
+pub const TIMING_TAKES_WRITE_SCOREBOARD: u32 = 4;
+pub const TIMING_TAKES_READ_SCOREBOARD: u32 = 8;
+pub const TIMING_TAKES_WAITS: u32 = 16;
+/// Its stall must be 0.
+pub const TIMING_DRAINS: u32 = 32;
+/// It is a fence: what follows must wait for its write scoreboard, or else its read scoreboard.
+pub const TIMING_IS_AWAITED: u32 = 64;
+/// A scheduler should leave nothing in flight when it issues.
+pub const TIMING_IS_BOUNDARY: u32 = 128;
+/// It calls another function or returns to one, so anything in flight is a hazard.
+pub const TIMING_LEAVES: u32 = 256;
+/// It may be a load that acquires, so it must be done before the next instruction with `TIMING_ENDS_ACQUIRE`.
+pub const TIMING_MAY_ACQUIRE: u32 = 512;
+pub const TIMING_ENDS_ACQUIRE: u32 = 1024;
+/// It is a branch, a barrier or a fence. The distances from its issuing are kept for more than speed.
+pub const TIMING_SYNCHRONISES: u32 = 2048;
+/// Its guard is negated.
+pub const TIMING_GUARD_IS_NEGATED: u32 = 4096;
+/// After it, the earlier operations of its source queue have read their sources.
+pub const TIMING_ENDS_READS: u32 = 8192;
+
+pub const ACCESS_WRITES: u8 = 1;
+/// It happens at a time that only a scoreboard tells.
+pub const ACCESS_IS_LATE: u8 = 2;
+/// ptxas guards it only at times, so a scheduler should guard it, and a checker cannot insist.
+pub const ACCESS_IS_DOUBTFUL: u8 = 4;
+/// In place of a register in a `Timing`: there is none.
+pub const NO_REGISTER: u16 = 0xffff;
 
 pub const FLOW_NEXT: u32 = 0;
 pub const FLOW_JUMP: u32 = 1;
@@ -272,6 +313,11 @@ pub struct Pass<'a> {
     pub invalidated: Array,
     /// Of `Descriptor`: the kinds of message that it can emit.
     pub descriptors: Array,
+    /// Of `Fact`: those that it reads if an earlier pass has provided them.
+    pub consulted: Array,
+    /// Of `Fact`: it provides these too, but a function's value is dropped when an edit changes more than its
+    /// control fields.
+    pub assumed: Array,
 }
 
 /// Describes a kind of message. Users name it `PASS.CODE`.
@@ -485,7 +531,7 @@ pub struct Registers {
     pub barriers: u16,
 }
 
-/// The bits that schedule an instruction, without its reuse flags.
+/// The bits that schedule an instruction.
 #[repr(C)]
 #[derive(Clone, Copy, PartialEq, Eq, Debug, StableAbi)]
 pub struct Control {
@@ -493,11 +539,71 @@ pub struct Control {
     pub stall: u8,
     /// 1 if the scheduler should stay with this warp. Only with a stall of 1 to 11.
     pub stays: u8,
-    /// The scoreboards that are released when the results are written and the sources read. 7 is none.
+    /// The scoreboards that are released when the results are written and the sources read, or `NO_SCOREBOARD`.
     pub write: u8,
     pub read: u8,
     /// One bit for each scoreboard that must be zero first.
     pub wait: u8,
+    /// One bit for each operand that is kept in the reuse cache. Only with `stays`.
+    pub reuse: u8,
+}
+
+/// How an instruction is to be scheduled. It does not depend on the control field.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Timing {
+    /// `TIMING_` bits.
+    #[sabi(last_prefix_field)]
+    pub flags: u32,
+    /// Its rows among the function's `Access`es.
+    pub first_access: u32,
+    pub access_count: u16,
+    /// The place of its issuing in the table of latencies.
+    pub kind: u16,
+    /// The predicate that guards it, numbered as in an `Access`.
+    pub guard: u16,
+    /// A rough time for its late results.
+    pub cycles: u16,
+    /// Its own least stall.
+    pub stall: Latency,
+    /// Operations with the same number, unless that is 0, write their results in order.
+    pub result_queue: u8,
+    /// Likewise for reading their sources.
+    pub source_queue: u8,
+    /// The scoreboard on which a `DEPBAR` counts it, or `NO_SCOREBOARD`.
+    pub named_scoreboard: u8,
+    /// A `DEPBAR` waits until at most `limit` operations remain on this scoreboard.
+    pub limited_scoreboard: u8,
+    pub limit: u8,
+}
+
+/// An instruction's use of one register. Convergence barriers need no care, and are left out.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Access {
+    /// 256 times its `FILE_` code, plus its number.
+    #[sabi(last_prefix_field)]
+    pub reg: u16,
+    /// Its place in the table of latencies.
+    pub kind: u16,
+    /// `ACCESS_` bits.
+    pub flags: u8,
+    /// The bit of `Control::reuse` that keeps it in the cache, or 0.
+    pub reuse: u8,
+    /// The cycles after which its result is ready for any common use.
+    pub settles: u8,
+}
+
+/// Cycles from the issuing of one instruction to that of a later one.
+#[repr(C)]
+#[derive(Clone, Copy, Default, StableAbi)]
+pub struct Latency {
+    /// So many are enough.
+    pub safe: u8,
+    /// Fewer are known to be too few.
+    pub needed: u8,
 }
 
 /// A decoded word.
@@ -615,6 +721,15 @@ pub struct Sass {
     pub liveness: unsafe extern "C" fn(context: *const Context, function: u32, outside: Registers) -> Array,
     /// Why instructions cannot be inserted into a function or removed from it, or nothing if they can.
     pub why_immovable: unsafe extern "C" fn(context: *const Context, function: u32) -> Bytes<'static>,
+    /// Of `Control`, one for each instruction.
+    pub controls: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Timing`, one for each instruction.
+    pub timings: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Access`.
+    pub accesses: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
+    /// figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
+    pub latencies: unsafe extern "C" fn(context: *const Context) -> Array,
 }
 
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
@@ -709,6 +824,10 @@ pub struct Edits {
     ),
     /// At the code stage: removes an instruction. Its neighbours or a `NOP` take over its stall and its waits.
     pub remove: unsafe extern "C" fn(context: *const Context, function: u32, index: u32),
+    /// At the code stage: gives a function new control fields, as an array of `Control` with one for each instruction.
+    pub set_controls: unsafe extern "C" fn(context: *const Context, function: u32, controls: Array),
+    /// At the code stage: lets a function use so many more bytes of stack, below its frame.
+    pub reserve_stack: unsafe extern "C" fn(context: *const Context, function: u32, size: u32),
 }
 
 /// The service "settings", version 1. A pass may ask only for those that it declares.
@@ -730,9 +849,9 @@ pub struct Settings {
 pub struct Facts {
     #[sabi(last_prefix_field)]
     pub size: u32,
-    /// Of a required fact. Empty if no value was set.
+    /// Of a required or consulted fact. Empty if no value was set.
     pub get: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32) -> Bytes<'static>,
-    /// Of a provided fact. Passes after this one see the value.
+    /// Of a provided or assumed fact. Passes after this one see the value.
     pub set: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32, value: Bytes<'_>),
 }
 
@@ -793,4 +912,7 @@ pub struct Everything {
     pub operand: Operand_Ref<'static>,
     pub block: Block_Ref,
     pub new_instruction: NewInstruction_Ref,
+    pub timing: Timing_Ref,
+    pub access: Access_Ref,
+    pub latency: Latency,
 }

@@ -82,6 +82,13 @@ impl<'a, T> Rows<'a, T> {
         (0..).map_while(move |id| self.get(id))
     }
 
+    pub fn to_vec(self) -> Vec<T>
+    where
+        T: Copy,
+    {
+        (0..self.len() as u32).map(|id| self[id]).collect()
+    }
+
     pub(crate) fn array(self) -> Array {
         self.array
     }

@@ -94,6 +94,11 @@ impl<'a> Link<'a> {
     pub fn remove(&self, function: u32, index: u32) {
         host!(self.edits.remove(function, index));
     }
+
+    /// Lets a function use `size` more bytes of stack, below its frame.
+    pub fn reserve_stack(&self, function: u32, size: u32) {
+        host!(self.edits.reserve_stack(function, size));
+    }
 }
 
 /// Instructions that run one after another.

@@ -26,17 +26,19 @@ pub mod export;
 mod link;
 mod log;
 mod pass;
+mod timing;
 
 pub use borrowed::Rows;
 pub use code::BasicBlock;
 pub use link::Link;
 pub use pass::{Info, Pass, Result};
+pub use timing::Timings;
 /// Events from these macros reach the host's log.
 pub use tracing;
 
 /// This crate's files, for `warpld new-plugin`.
 #[doc(hidden)]
-pub const FILES: [(&str, &str); 10] = [
+pub const FILES: [(&str, &str); 11] = [
     ("include/warpld.h", include_str!("../include/warpld.h")),
     ("Cargo.toml", include_str!("../Cargo.toml")),
     ("src/abi.rs", include_str!("abi.rs")),
@@ -47,4 +49,5 @@ pub const FILES: [(&str, &str); 10] = [
     ("src/link.rs", include_str!("link.rs")),
     ("src/log.rs", include_str!("log.rs")),
     ("src/pass.rs", include_str!("pass.rs")),
+    ("src/timing.rs", include_str!("timing.rs")),
 ];

@@ -158,7 +158,7 @@ impl<'a> Link<'a> {
         host!(self.settings.knob(text(name)))
     }
 
-    /// A required fact's value for a function, or for the link under [`abi::NONE`].
+    /// A required or consulted fact's value for a function, or for the link under [`abi::NONE`].
     pub fn fact(&self, fact: Fact<'_>, function: u32) -> &'a [u8] {
         host!(self.facts.get(fact, function)).get()
     }

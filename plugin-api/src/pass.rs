@@ -34,6 +34,8 @@ impl Info {
             provided: Array::EMPTY,
             invalidated: Array::EMPTY,
             descriptors: Array::EMPTY,
+            consulted: Array::EMPTY,
+            assumed: Array::EMPTY,
         })
     }
 
@@ -76,6 +78,18 @@ impl Info {
         self
     }
 
+    /// Facts that it reads if they are there.
+    pub const fn consults(mut self, facts: &'static [Fact<'static>]) -> Self {
+        self.0.consulted = Array::new(facts);
+        self
+    }
+
+    /// Facts that it provides, and that hold for a function until an edit changes its instructions.
+    pub const fn assumes(mut self, facts: &'static [Fact<'static>]) -> Self {
+        self.0.assumed = Array::new(facts);
+        self
+    }
+
     pub const fn invalidates(mut self, facts: &'static [Fact<'static>]) -> Self {
         self.0.invalidated = Array::new(facts);
         self
@@ -101,6 +115,10 @@ impl Setting<'static> {
 }
 
 impl Fact<'static> {
+    /// The control fields suit the code. If a pass invalidates this and no later one provides it, the host
+    /// schedules the changed functions anew.
+    pub const SCHEDULE: Self = Self::new("schedule", 1);
+
     pub const fn new(name: &'static str, version: u32) -> Self {
         Self { name: Bytes::new(name.as_bytes()), version }
     }

@@ -132,7 +132,7 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
         }
         ["control", name, index, stall, write] => {
             let control =
-                abi::Control { stall: stall.parse()?, stays: 1, write: write.parse()?, read: 7, wait: 0 };
+                abi::Control { stall: stall.parse()?, stays: 1, write: write.parse()?, ..abi::Control::SLOW };
             link.replace_word(
                 function(name),
                 index.parse()?,

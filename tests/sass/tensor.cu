@@ -36,6 +36,7 @@ __global__ void copies(float* p, unsigned s, unsigned long long map) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.commit_group;" ::"r"(r[0]), "l"(p), "r"(r[1]));
     asm volatile("cp.async.ca.shared.global.L2::128B [%0+8], [%1+64], 4; cp.async.wait_group 1;" ::"r"(s), "l"(p));
     asm volatile("mbarrier.init.shared.b64 [%0], 32; cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(s));
+    asm volatile("cvt.rna.tf32.f32 %0, %1;" : "=r"(r[3]) : "f"(d[2]));
     asm volatile("redux.sync.max.s32 %0, %0, -1;" : "+r"(r[2]));
     asm volatile("mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 " D4 ", {%4,%5}, {%6,%7}, " D4 ", %4, 0;"
                  : FLOATS : "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]));

@@ -6,4 +6,5 @@ pub mod compare;
 pub mod equivalence;
 pub mod listing;
 pub mod random;
+pub mod schedule;
 pub mod tools;

@@ -96,7 +96,8 @@ fn spread(form: &Form) -> u128 {
         let mut numbers: Vec<_> = shown.filter(|&(own, _)| own == file).map(|(_, number)| number).collect();
         numbers.dedup_by_key(|number| &number.field);
         let (first, step) = match file {
-            File::General => (FIRST_REGISTER, 16),
+            // A gap must follow even an operand of 16 registers.
+            File::General => (FIRST_REGISTER, 20),
             File::Uniform => (FIRST_REGISTER, (52 / numbers.len().max(3) as i128) & !3),
             _ => (1, 1),
         };
@@ -301,7 +302,18 @@ impl Prober<'_> {
         }
         self.look_at(words.concat());
         for (atom, words) in words.into_iter().enumerate() {
-            let options = words.into_iter().map(|word| self.observed(atom, word)).collect();
+            // Where nvdisasm refuses the word, any other with the same bits serves.
+            let alike = |word: u128| {
+                self.seen
+                    .keys()
+                    .filter(|&other| (other ^ word) & relevant[atom] == 0 && self.said(*other).is_some())
+                    .min()
+                    .copied()
+            };
+            let options = words
+                .into_iter()
+                .map(|word| self.observed(atom, word).or_else(|| self.observed(atom, alike(word)?)))
+                .collect();
             self.form.atoms[atom].access =
                 register(&self.form.atoms[atom]).map(|_| kept(choice(relevant[atom], options)));
         }

@@ -38,7 +38,7 @@ impl fmt::Display for Score {
     }
 }
 
-fn sections(path: &Path) -> (u32, Vec<(String, Vec<u128>)>) {
+pub(crate) fn sections(path: &Path) -> (u32, Vec<(String, Vec<u128>)>) {
     let image = std::fs::read(path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
     let file =
         elf::File::parse(&image).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));

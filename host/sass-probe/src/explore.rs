@@ -21,11 +21,15 @@ const GENERATIONS: usize = 24;
 const REPAIRS: usize = 5;
 
 /// Some words of each opcode that has any. The `known` ones are tried too.
-pub fn seeds(oracle: &Oracle<Text>, known: impl Iterator<Item = u128>) -> BTreeMap<u128, Vec<u128>> {
+pub fn seeds(
+    oracle: &Oracle<Text>,
+    known: impl Iterator<Item = u128>,
+    is_wanted: impl Fn(&u128) -> bool,
+) -> BTreeMap<u128, Vec<u128>> {
     let (mut rng, mut seeds) = (Rng::with_seed(0), BTreeMap::<_, Vec<_>>::new());
-    let mut words: Vec<_> = known.collect();
-    let mut opcodes: Vec<_> = (0..=OPCODE).collect();
-    for tries in [48, 600] {
+    let mut words: Vec<_> = known.filter(&is_wanted).collect();
+    let mut opcodes: Vec<_> = (0..=OPCODE).filter(&is_wanted).collect();
+    for tries in [48, 600, 60_000] {
         for (opcode, round) in opcodes.iter().flat_map(|opcode| (0..tries).map(move |round| (opcode, round)))
         {
             let filler = match round % 3 {
@@ -40,11 +44,12 @@ pub fn seeds(oracle: &Oracle<Text>, known: impl Iterator<Item = u128>) -> BTreeM
         for (word, _) in words.iter().zip(oracle.ask(&words)).filter(|(_, said)| said.is_some()) {
             seeds.entry(word & OPCODE).or_default().push(*word);
         }
-        // An operation that has one kind of operand may well have others.
+        // An operation that has one kind of operand may well have others. One with few legal words, as conversions
+        // have, may have forms that no neighbour leads to.
         let operations: HashSet<_> = seeds.keys().map(|opcode| opcode & OPERATION).collect();
-        opcodes.retain(|opcode| {
-            operations.contains(&(opcode & OPERATION))
-                && seeds.get(opcode).is_none_or(|found| found.len() < tries / 3)
+        opcodes.retain(|opcode| match seeds.get(opcode) {
+            Some(found) => found.len() < tries / if tries < 100 { 3 } else { 20 },
+            None => tries < 100 && operations.contains(&(opcode & OPERATION)),
         });
         words.clear();
     }

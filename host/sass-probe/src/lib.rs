@@ -4,6 +4,7 @@
 
 mod access;
 pub mod check;
+pub mod distances;
 mod explore;
 mod learn;
 mod nvdisasm;
@@ -17,7 +18,7 @@ use fastrand::Rng;
 use sass::form::{Form, OPCODE};
 use sass::{Control, Isa};
 
-use nvdisasm::Nvdisasm;
+use nvdisasm::{Nvdisasm, OPERATION};
 use oracle::{Oracle, in_parallel};
 
 /// How many words of each opcode are taken from compiled code.
@@ -26,8 +27,10 @@ const COMPILED_SAMPLE: usize = 400;
 /// The forms of `sm_ARCH`. Those of `inherited` that hold there too are kept as they are.
 ///
 /// `compiled` is real code. It checks the result, and gives the assembler its values for unshown bits.
-pub fn learn(toolkit: &Path, arch: u32, inherited: &[Form], compiled: &[u128]) -> Vec<Form> {
+/// If `only` names operations, by their low nine bits, all other forms are inherited unchecked.
+pub fn learn(toolkit: &Path, arch: u32, inherited: &[Form], compiled: &[u128], only: &[u128]) -> Vec<Form> {
     let nvdisasm = Nvdisasm::new(toolkit, arch);
+    let is_wanted = |word: &u128| only.is_empty() || only.contains(&(word & OPERATION));
     let mut real = BTreeMap::<_, Vec<_>>::new();
     compiled.iter().for_each(|&word| real.entry(word & OPCODE).or_default().push(sample::as_probe(word)));
     for words in real.values_mut() {
@@ -40,7 +43,7 @@ pub fn learn(toolkit: &Path, arch: u32, inherited: &[Form], compiled: &[u128]) -
         |words| nvdisasm.texts(words),
         |oracle| {
             let known = inherited.iter().map(|form| form.example).chain(real.values().map(|words| words[0]));
-            in_parallel(explore::seeds(oracle, known), |(opcode, seeds)| {
+            in_parallel(explore::seeds(oracle, known, is_wanted), |(opcode, seeds)| {
                 let inherited =
                     inherited.iter().filter(|form| form.example & OPCODE == opcode).cloned().collect();
                 explore::opcode(
@@ -53,14 +56,11 @@ pub fn learn(toolkit: &Path, arch: u32, inherited: &[Form], compiled: &[u128]) -
             })
         },
     );
-    learn_registers(toolkit, arch, attest(forms.concat(), compiled))
-}
-
-/// The last step of [`learn`]. Forms whose registers are right stay as they are.
-pub fn learn_registers(toolkit: &Path, arch: u32, forms: Vec<Form>) -> Vec<Form> {
-    let nvdisasm = Nvdisasm::new(toolkit, arch);
-    let learn = |oracle: &Oracle<_>| in_parallel(forms, |form| access::learn(oracle, arch, form));
-    Oracle::serve(|words| nvdisasm.registers(words), learn).into_iter().flatten().collect()
+    let learn = |oracle: &Oracle<_>| {
+        in_parallel(attest(forms.concat(), compiled), |form| access::learn(oracle, arch, form))
+    };
+    let learnt = Oracle::serve(|words| nvdisasm.registers(words), learn).into_iter().flatten();
+    inherited.iter().filter(|form| !is_wanted(&form.example)).cloned().chain(learnt).collect()
 }
 
 /// Makes the commonest compiled word of each new form its example.

@@ -1,4 +1,4 @@
-//! Makes and checks `host/sass/forms.txt`.
+//! Makes and checks the tables of `host/sass`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use sass::{Isa, table};
-use warpld_sass_probe::check;
+use warpld_sass_probe::{check, distances};
 
 /// Derives instruction tables from nvdisasm's behaviour, and checks them against it.
 #[derive(Parser)]
 struct Arguments {
-    /// The toolkit whose nvdisasm and ptxas are run
-    #[arg(long)]
-    cuda: PathBuf,
     #[command(subcommand)]
     task: Task,
 }
@@ -22,52 +19,59 @@ struct Arguments {
 enum Task {
     /// Replace one architecture's forms in a table
     Learn {
+        /// The toolkit whose nvdisasm and ptxas are run
+        #[arg(long)]
+        cuda: PathBuf,
         table: PathBuf,
         /// Such as 90
         arch: u32,
         /// Start from this architecture's forms, which is quicker and lets the two share rows
         #[arg(long)]
         like: Option<u32>,
-        /// Take the text of those forms as right, and check only their registers
-        #[arg(long, requires = "like")]
-        registers_only: bool,
+        /// Look only at these operations, by their low nine bits in hexadecimal
+        #[arg(long, requires = "like", value_delimiter = ',', value_parser = |text: &str| u128::from_str_radix(text, 16))]
+        only: Vec<u128>,
         /// Real code. Cubins for other architectures are passed over
         cubins: Vec<PathBuf>,
     },
     /// Compare the built-in table with nvdisasm on real code
-    Check { cubins: Vec<PathBuf> },
+    Check {
+        /// The toolkit whose nvdisasm is run
+        #[arg(long)]
+        cuda: PathBuf,
+        cubins: Vec<PathBuf>,
+    },
+    /// Print the smallest distances between dependent instructions in real code, for host/sass/latencies
+    Distances { arch: u32, cubins: Vec<PathBuf> },
 }
 
-fn read_table(path: &Path) -> Vec<table::Entry> {
-    table::read(fs::read_to_string(path).expect("the table can be read").leak(), None)
-        .expect("the table is well formed")
+/// Other architectures may be being learnt at the same time, so the file stays locked while the first result lives.
+fn read_table(path: &Path) -> (fs::File, Vec<table::Entry>) {
+    let lock = fs::File::open(path).expect("the table can be opened");
+    lock.lock().expect("the table can be locked");
+    let text = fs::read_to_string(path).expect("the table can be read");
+    (lock, table::read(text.leak(), None).expect("the table is well formed"))
 }
 
-fn learn(cuda: &Path, path: &Path, arch: u32, like: Option<u32>, registers_only: bool, cubins: &[PathBuf]) {
-    let of_like =
-        read_table(path).into_iter().filter(|(numbers, _)| like.is_some_and(|like| numbers.contains(&like)));
+fn learn(cuda: &Path, path: &Path, arch: u32, like: Option<u32>, only: &[u128], cubins: &[PathBuf]) {
+    let entries = read_table(path).1;
+    let of_like = entries.into_iter().filter(|(numbers, _)| like.is_some_and(|like| numbers.contains(&like)));
     let inherited: Vec<_> = of_like.map(|(_, form)| form).collect();
     let code = cubins.iter().map(|path| check::code(path)).filter(|(number, _)| *number == arch);
-    let forms = if registers_only {
-        warpld_sass_probe::learn_registers(cuda, arch, inherited.clone())
-    } else {
-        warpld_sass_probe::learn(
-            cuda,
-            arch,
-            &inherited,
-            &code.flat_map(|(_, words)| words).collect::<Vec<_>>(),
-        )
-    };
+    let forms = warpld_sass_probe::learn(
+        cuda,
+        arch,
+        &inherited,
+        &code.flat_map(|(_, words)| words).collect::<Vec<_>>(),
+        only,
+    );
     println!(
         "sm_{arch}: {} forms, {} of them inherited",
         forms.len(),
         forms.iter().filter(|form| inherited.contains(form)).count()
     );
 
-    // Another architecture may be being learnt at the same time.
-    let lock = fs::File::open(path).expect("the table can be opened");
-    lock.lock().expect("the table can be locked");
-    let mut entries = read_table(path);
+    let (_lock, mut entries) = read_table(path);
     entries.iter_mut().for_each(|(numbers, _)| numbers.retain(|&number| number != arch));
     for form in forms {
         match entries.iter_mut().find(|(_, other)| *other == form) {
@@ -81,12 +85,17 @@ fn learn(cuda: &Path, path: &Path, arch: u32, like: Option<u32>, registers_only:
 }
 
 fn main() -> ExitCode {
-    let Arguments { cuda, task } = Arguments::parse();
-    match task {
-        Task::Learn { table, arch, like, registers_only, cubins } => {
-            learn(&cuda, &table, arch, like, registers_only, &cubins)
+    match Arguments::parse().task {
+        Task::Distances { arch, cubins } => {
+            print!(
+                "{}",
+                distances::survey(Isa::of(arch).expect("its forms have been learnt"), arch, &cubins)
+            );
         }
-        Task::Check { cubins } => {
+        Task::Learn { cuda, table, arch, like, only, cubins } => {
+            learn(&cuda, &table, arch, like, &only, &cubins)
+        }
+        Task::Check { cuda, cubins } => {
             let scores = check::compare(&cuda, &cubins);
             scores.iter().for_each(|(arch, score)| println!("sm_{arch}: {score}"));
             if scores.values().any(|score| !score.wrong.is_empty()) {

@@ -38,9 +38,12 @@ pub enum Class {
     Synchronisation,
     /// Branches, calls and convergence.
     Branch,
+    /// It stands for others, and must not reach a GPU.
+    Pseudo,
 }
 
-const CLASSES: [(Class, &str); 15] = [
+const CLASSES: [(Class, &str); 16] = [
+    (Class::Pseudo, "ADDRESS MOV64 RESTORE SPILL"),
     (
         Class::Integer,
         "BMSK F2FP F2IP FMNMX FMNMX3 FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3 IMNMX ISETP LEA LEPC LOP3 MOV NOP \
@@ -132,16 +135,20 @@ impl Instruction<'_> {
         }
     }
 
-    /// Whether the next instruction can run after it.
-    pub fn falls_through(self) -> bool {
-        let has_condition = |atom: &crate::form::Atom| {
+    /// Whether a predicate other than its guard decides what it does.
+    pub(crate) fn has_condition(self) -> bool {
+        self.atoms().iter().any(|atom| {
             atom.register(self.word).is_some_and(|register| register.file.is_predicate())
                 || atom.has(self.word, "!")
-        };
+        })
+    }
+
+    /// Whether the next instruction can run after it.
+    pub fn falls_through(self) -> bool {
         matches!(self.flow(), Flow::Next | Flow::Call)
             || matches!(self.mnemonic(), "" | "WARPSYNC")
             || self.guard().is_some()
-            || self.atoms().iter().any(has_condition)
+            || self.has_condition()
             || self.has(".DIV")
             || self.has(".CONV")
     }

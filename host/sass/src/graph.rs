@@ -1,5 +1,6 @@
 //! A function's control-flow graph, and the registers that are live in it.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use crate::{Flow, Instruction, RegisterSet, SIZE};
@@ -16,8 +17,8 @@ pub struct Block {
 
 /// The blocks of one section of code, in its order.
 ///
-/// A call of a subroutine in the section leads there and to the next instruction, and a return leads to after
-/// every such call. `BSSY` starts a block at its target, but is no edge: threads get there through `BSYNC`.
+/// A call of a subroutine in the section leads there, and a return leads to after
+/// every call of its subroutine. `BSSY` starts a block at its target, but is no edge: threads get there through `BSYNC`.
 pub struct Graph {
     #[allow(missing_docs)]
     pub blocks: Vec<Block>,
@@ -38,18 +39,57 @@ fn subroutine(code: &[Instruction<'_>], index: usize) -> Option<usize> {
     (code[index].flow() == Flow::Call && is_direct).then(|| target(code, index))?
 }
 
+/// For each return, the instructions after the calls that can lead to it.
+fn returns(
+    code: &[Instruction<'_>],
+    table: impl Fn(usize) -> Option<Vec<usize>>,
+    is_jump: impl Fn(usize) -> bool,
+) -> HashMap<usize, Vec<usize>> {
+    let (mut sites, mut jumps) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
+    for (call, entry) in (0..code.len()).filter_map(|index| Some((index, subroutine(code, index)?))) {
+        if is_jump(call) {
+            jumps.insert(call);
+        } else {
+            sites.entry(entry).or_default().push(call + 1);
+        }
+    }
+    let mut returns = HashMap::<_, Vec<_>>::new();
+    for (entry, sites) in sites {
+        let (mut pending, mut seen) = (vec![entry], HashSet::new());
+        while let Some(index) = pending.pop() {
+            let Some(instruction) = code.get(index).filter(|_| seen.insert(index)) else { continue };
+            let is_jump = instruction.flow() == Flow::Jump || jumps.contains(&index);
+            match instruction.flow() {
+                Flow::Return => returns.entry(index).or_default().extend(&sites),
+                Flow::IndirectJump => {
+                    pending.extend(table(index).unwrap_or_else(|| (0..code.len()).collect()))
+                }
+                _ => pending.extend(target(code, index).filter(|_| is_jump)),
+            }
+            let is_certain =
+                jumps.contains(&index) && instruction.guard().is_none() && !instruction.has_condition();
+            pending.extend((instruction.falls_through() && !is_certain).then_some(index + 1));
+        }
+    }
+    returns
+}
+
 impl Graph {
     /// `table` gives the instructions that an indirect jump can go to. If it cannot tell, that is every block.
-    pub fn new(code: &[Instruction<'_>], table: impl Fn(usize) -> Option<Vec<usize>>) -> Self {
-        let returns: Vec<_> =
-            (0..code.len()).filter(|&index| subroutine(code, index).is_some()).map(|call| call + 1).collect();
+    /// `is_jump` says whether a call within the section is one that ptxas uses as a jump, which never returns.
+    pub fn new(
+        code: &[Instruction<'_>],
+        table: impl Fn(usize) -> Option<Vec<usize>>,
+        is_jump: impl Fn(usize) -> bool,
+    ) -> Self {
+        let returns = returns(code, &table, is_jump);
         let destinations = |index: usize| match code[index].flow() {
             Flow::Next | Flow::Exit => Some(Vec::new()),
             Flow::Jump => Some(target(code, index).into_iter().collect()),
             Flow::IndirectJump => table(index),
             Flow::Call => Some(subroutine(code, index).into_iter().collect()),
             Flow::Return if code[index].has(".ABS") => Some(Vec::new()),
-            Flow::Return => Some(returns.clone()),
+            Flow::Return => Some(returns.get(&index).cloned().unwrap_or_default()),
         };
         let mut starts = vec![0, code.len()];
         for (index, instruction) in code.iter().enumerate() {
@@ -69,7 +109,11 @@ impl Graph {
 
         let count = starts.len() - 1;
         let block = |&[start, end]: &[usize; 2]| {
-            let next = code[end - 1].falls_through().then_some(end);
+            // What follows the call of a subroutine is reached through its return.
+            let is_detour = subroutine(code, end - 1).is_some()
+                && code[end - 1].guard().is_none()
+                && !code[end - 1].has_condition();
+            let next = (code[end - 1].falls_through() && !is_detour).then_some(end);
             let mut successors: Vec<_> = match destinations(end - 1) {
                 Some(others) => next
                     .into_iter()

@@ -34,6 +34,12 @@ impl Atom {
         (first != constant).then_some(Use { file, first, access: self.access?.get(word) })
     }
 
+    /// The bit that keeps it in the reuse cache.
+    pub fn reuse_bit(&self) -> Option<u32> {
+        let mut flags = self.suffix.iter().map(|choice| choice.field.mask() & Control::REUSE);
+        flags.find(|&bits| bits != 0).map(u128::trailing_zeros)
+    }
+
     /// Whether its prefix or suffix in `word` includes `mark`, such as `!` or `.64`.
     pub fn has(&self, word: u128, mark: &str) -> bool {
         self.prefix
@@ -105,26 +111,27 @@ impl<'i> Instruction<'i> {
             reads.insert(Registers { file, first, count: access.reads });
             writes.insert(Registers { file, first, count: access.writes });
         }
-        match form.mnemonic {
-            "P2R" => reads = reads.union(self.masked_predicates(File::Predicate).0),
-            "UP2UR" => reads = reads.union(self.masked_predicates(File::UniformPredicate).0),
-            "R2P" | "UR2UP" => {
-                let file = if form.mnemonic == "R2P" { File::Predicate } else { File::UniformPredicate };
-                let (predicates, is_exact) = self.masked_predicates(file);
-                // Those that an unknown mask leaves out keep their values.
-                (reads, writes) =
-                    (if is_exact { reads } else { reads.union(predicates) }, writes.union(predicates));
-            }
-            _ => {}
+        if let Some((_, read, written)) = self.packed_predicates() {
+            (reads, writes) = (reads.union(read), writes.union(written));
         }
         (reads, writes)
     }
 
-    /// The predicates that `PR` stands for, and whether the mask that picks them is known. nvdisasm lists none.
-    fn masked_predicates(self, file: File) -> (RegisterSet, bool) {
+    /// The file that its `PR` or `UPR` stands for, with the predicates read and written. nvdisasm lists none.
+    pub(crate) fn packed_predicates(self) -> Option<(File, RegisterSet, RegisterSet)> {
+        let (file, is_write) = match self.mnemonic() {
+            "P2R" => (File::Predicate, false),
+            "UP2UR" => (File::UniformPredicate, false),
+            "R2P" => (File::Predicate, true),
+            "UR2UP" => (File::UniformPredicate, true),
+            _ => return None,
+        };
         let last = self.atoms().last().and_then(|atom| atom.number.as_ref());
         let mask = last.filter(|number| number.kind == Kind::Integer).map(|number| number.get(self.word));
         let chosen = (0..TRUE).filter(|number| mask.unwrap_or(-1) >> number & 1 != 0);
-        (chosen.map(|first| Registers { file, first, count: 1 }).collect(), mask.is_some())
+        let chosen: RegisterSet = chosen.map(|first| Registers { file, first, count: 1 }).collect();
+        let chosen_if = |holds| if holds { chosen } else { RegisterSet::default() };
+        // Those that an unknown mask leaves out keep their values.
+        Some((file, chosen_if(!is_write || mask.is_none()), chosen_if(is_write)))
     }
 }

@@ -7,7 +7,7 @@ use crate::form::{Form, OPCODE};
 use crate::{Instruction, table};
 
 /// CUDA 12.9 calls sm_110 this.
-const OLD_NAME_OF_110: u32 = 101;
+pub(crate) const OLD_NAME_OF_110: u32 = 101;
 
 /// The forms that an architecture has.
 pub struct Isa {
@@ -27,7 +27,9 @@ impl Isa {
         Some(known.iter().find(|(other, _)| *other == number)?.1.get_or_init(|| {
             let entries =
                 table::read(table::BUILT_IN, Some(number)).expect("the built-in table is well formed");
-            Self::new(entries.into_iter().map(|(_, form)| form).collect())
+            let pseudo =
+                table::read(include_str!("../pseudo.txt"), None).expect("the built-in table is well formed");
+            Self::new(entries.into_iter().chain(pseudo).map(|(_, form)| form).collect())
         }))
     }
 

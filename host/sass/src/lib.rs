@@ -17,6 +17,7 @@ mod print;
 mod register;
 pub mod syntax;
 pub mod table;
+pub mod timing;
 
 pub use alias::without_alias;
 pub use class::{Class, Flow};

@@ -27,7 +27,10 @@ fn random_words_decode_print_and_assemble_again() {
             isa.round_trip(word, 0x100).unwrap_or_else(|why| panic!("sm_{number}, {word:#x}: {why}"));
         }
         let code: Vec<_> = words.iter().step_by(16).map(|&word| isa.decode(word)).collect();
-        assert_eq!(Graph::new(&code, |_| None).liveness(&code, RegisterSet::default()).len(), code.len());
+        assert_eq!(
+            Graph::new(&code, |_| None, |_| false).liveness(&code, RegisterSet::default()).len(),
+            code.len()
+        );
     }
 }
 

@@ -25,7 +25,7 @@ struct Arguments {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Only the code for this architecture
-    #[arg(long, value_parser = |text: &str| text.strip_prefix("sm_").and_then(Arch::from_suffix).ok_or("expected an architecture such as sm_90"))]
+    #[arg(long, value_parser = parse_arch)]
     arch: Option<Arch>,
     /// Only this function, by its mangled name or without its parameters
     #[arg(long, value_name = "NAME")]
@@ -38,6 +38,10 @@ struct Arguments {
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+}
+
+pub fn parse_arch(text: &str) -> Result<Arch, &'static str> {
+    text.strip_prefix("sm_").and_then(Arch::from_suffix).ok_or("expected an architecture such as sm_90")
 }
 
 pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics<'_>) -> Outcome {

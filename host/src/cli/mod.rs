@@ -16,6 +16,7 @@ mod repro;
 mod rewrite;
 mod session;
 mod time_table;
+mod verify;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -49,6 +50,7 @@ pub fn main() -> ExitCode {
         match words.peek().filter(|_| !is_nvlink).and_then(|word| word.to_str()) {
             Some("disasm") => disasm::run(words.skip(1), diagnostics),
             Some("rewrite") => rewrite::run(words.skip(1), diagnostics),
+            Some("verify") => verify::run(words.skip(1), diagnostics),
             Some("explain") => explain::run(words.skip(1), diagnostics),
             Some("new-plugin") => new_plugin::run(words.skip(1), diagnostics),
             Some("overlay") => overlay::run(words.skip(1), diagnostics),

@@ -156,6 +156,16 @@ impl Code<'_, '_> {
         }
     }
 
+    /// Whether a call goes to no subroutine's symbol, and nothing gives it a return address.
+    pub(super) fn is_jump(&self, call: usize) -> bool {
+        let target = self.instructions[call].target(offset_of(call)).unwrap_or_default() as u64 / SIZE;
+        let returns = |index| {
+            moved_constant(self.instructions[index])
+                .is_some_and(|(_, value)| value == offset_of(call + 1).into())
+        };
+        !self.before(call).any(returns) && !self.is_entry(target as usize)
+    }
+
     fn is_entry(&self, index: usize) -> bool {
         let program = self.program;
         let mut symbols = program.modules[program.function_symbol(self.id).module].symbol_ids();

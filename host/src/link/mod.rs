@@ -16,6 +16,7 @@ use crate::input::{Inputs, Storage};
 use crate::model::{Names, Program, SymbolId};
 use crate::options::{BinaryKind, Options};
 use crate::output::Outputs;
+use crate::plugin::Ledger;
 use crate::workers::Workers;
 
 /// The state of one link. Each phase fills the fields named after it and only reads earlier ones.
@@ -39,6 +40,7 @@ pub struct Link<'a> {
     pub outputs: Outputs,
 
     pub requests: Requests,
+    pub ledger: Ledger,
 }
 
 /// What passes have asked of phases that are still to come.
@@ -76,6 +78,7 @@ impl<'a> Link<'a> {
             fixups: relocate::AllFixups::default(),
             outputs: Outputs::default(),
             requests: Requests::default(),
+            ledger: Ledger::default(),
         }
     }
 

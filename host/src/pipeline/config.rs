@@ -9,10 +9,15 @@ use super::PHASES;
 use super::origin::{Located, Origin};
 use crate::diagnostics::{Diagnostic, catalogue, cause};
 use crate::plugin::{Registry, Value};
+use crate::text;
 
 const DEFAULT: &str = include_str!("../../../config/default.toml");
-const BUILT_IN: [(&str, &str); 2] =
-    [("default", DEFAULT), ("roundtrip", include_str!("../../../config/roundtrip.toml"))];
+const BUILT_IN: [(&str, &str); 4] = [
+    ("default", DEFAULT),
+    ("reschedule", include_str!("../../../config/reschedule.toml")),
+    ("conservative", include_str!("../../../config/conservative.toml")),
+    ("roundtrip", include_str!("../../../config/roundtrip.toml")),
+];
 const KEYS: [&str; 7] = ["passes", "disable", "replace", "plugins", "options", "knobs", "diagnostics"];
 
 /// The options that choose a pipeline.
@@ -34,9 +39,17 @@ pub struct Request {
     /// Set a knob for all passes that read it
     #[arg(long, value_name = "NAME=VALUE")]
     knob: Vec<String>,
+    /// Set the knobs in the [knobs] section of a file
+    #[arg(long, value_name = "FILE")]
+    knobs: Vec<PathBuf>,
 }
 
 impl Request {
+    /// The default pipeline with one more pass.
+    pub fn of_pass(name: &str) -> Self {
+        Self { pipeline: Some("default".into()), pass: vec![name.into()], ..Self::default() }
+    }
+
     /// Falls back on `WARPLD_PIPELINE`.
     pub fn or_environment(self) -> Self {
         let named =
@@ -84,6 +97,9 @@ impl Config {
             .plugins
             .extend(request.load_plugin.into_iter().map(|path| Origin::Flag("--load-plugin").with(path)));
         config.added.extend(request.pass.into_iter().map(|name| Origin::Flag("--pass").with(name)));
+        for path in &request.knobs {
+            config.assignments.extend(super::knob_file::read(path)?);
+        }
         for (flag, form, texts) in
             [("--pass-option", "PASS.KEY=VALUE", request.pass_option), ("--knob", "NAME=VALUE", request.knob)]
         {
@@ -112,16 +128,15 @@ impl Config {
         if let Some((_, text)) = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name) {
             return File { path, text }.parse();
         }
-        let problem = |verb: &str| {
-            catalogue::BAD_PIPELINE.with(format!("Could not {verb} pipeline file '{}'", path.display()))
-        };
         let built_in = format!("the built-in pipelines are: {}", BUILT_IN.map(|(name, _)| name).join(", "));
-        let bytes =
-            std::fs::read(path).map_err(|error| problem("open").note(cause(&error)).note(built_in))?;
-        let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text
-            .ok_or_else(|| problem("read").note("it is not UTF-8 text; if it is UTF-16, save it as UTF-8"))?;
-        File { path, text: text.trim_start_matches('\u{feff}') }.parse()
+        let text = text::read(path).map_err(|error| {
+            let problem =
+                catalogue::BAD_PIPELINE.with(format!("Could not open pipeline file '{}'", path.display()));
+            problem
+                .note(cause(&error))
+                .notes((error.kind() == std::io::ErrorKind::NotFound).then_some(built_in))
+        })?;
+        File { path, text: &text }.parse()
     }
 
     /// The built-in passes and those of all plugins.

@@ -3,6 +3,7 @@
 mod config;
 mod export;
 mod inspect;
+mod knob_file;
 mod origin;
 mod schedule;
 mod settings;
@@ -132,7 +133,8 @@ impl Pipeline {
         link.requests.has_passes = steps.iter().any(|step| matches!(step, Step::Pass(_)));
 
         let mut facts = FactStore::new();
-        for step in &steps {
+        let last_of_code = steps.iter().rposition(|step| step.stage() == abi::STAGE_CODE);
+        for (place, step) in steps.iter().enumerate() {
             let _span = tracing::error_span!("pass", name = step.name()).entered();
             let start = Instant::now();
             match step {
@@ -140,6 +142,10 @@ impl Pipeline {
                 // Phases go on after an error to find more, but passes may trust the model.
                 Step::Pass(_) if diagnostics.has_errors() => continue,
                 Step::Pass(invocation) => plugin::run(link, invocation, &mut facts)?,
+            }
+            if last_of_code == Some(place) && !diagnostics.has_errors() {
+                crate::code::refuse_pseudo_instructions(link)
+                    .map_err(|problem| diagnostics.fatal(problem))?;
             }
             diagnostics.stop_at(Severity::Fatal)?;
             if inspection.time_passes {

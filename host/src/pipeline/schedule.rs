@@ -1,10 +1,16 @@
 //! Gives each pass its stage, and checks that the order is possible.
 
+use warpld_plugin::abi;
+
 use super::config::Config;
 use super::origin::{Located, Origin};
 use super::{PHASES, Phase, Step};
 use crate::diagnostics::Diagnostic;
 use crate::plugin::{Fact, Invocation, Pass, Registry, STAGES};
+
+const VERIFY: &str = "verify";
+const SCHEDULERS: [&str; 4] = ["scoreboard", "wars", "opex", "wars"];
+const AFTER_EDITS: [&str; 6] = ["post-fix", "expand", "scoreboard", "wars", "opex", "conservative"];
 
 /// A point in the link: a stage, and whether it is the stage itself or the phase that leads to it.
 type Position = (u32, bool);
@@ -58,7 +64,7 @@ pub fn order<'r>(config: &Config, registry: &'r Registry) -> Result<Vec<Step<'r>
     let is_among = |names: &[Located<String>], name: &Located<String>| {
         names.iter().any(|other| other.value == name.value)
     };
-    for name in &config.disable {
+    for name in config.disable.iter().filter(|name| name.value != VERIFY) {
         if matches!(Entry::find(name, registry)?, Entry::Phase(_)) || !is_among(&config.defaults, name) {
             return Err(name
                 .origin
@@ -77,7 +83,14 @@ pub fn order<'r>(config: &Config, registry: &'r Registry) -> Result<Vec<Step<'r>
     placed.extend(place_listed(&config.passes, registry)?);
     for name in &config.added {
         let entry = Entry::find(name, registry)?;
-        placed.push((entry.preferred(), entry, &name.origin));
+        // An edit belongs before the passes that schedule it.
+        let schedules = |(_, other, _): &(_, Entry<'_>, _)| matches!(other, Entry::Pass(pass) if AFTER_EDITS.contains(&&*pass.name));
+        let is_late = [VERIFY, "encode"].iter().chain(&AFTER_EDITS).any(|late| *late == name.value);
+        let place = placed
+            .iter()
+            .position(schedules)
+            .filter(|_| !is_late && entry.preferred() == (abi::STAGE_CODE, true));
+        placed.insert(place.unwrap_or(placed.len()), (entry.preferred(), entry, &name.origin));
     }
     placed.sort_by_key(|&(position, ..)| position);
 
@@ -90,11 +103,28 @@ pub fn order<'r>(config: &Config, registry: &'r Registry) -> Result<Vec<Step<'r>
             Entry::Phase(phase) => Step::Phase(phase),
             Entry::Pass(pass) => {
                 pass.required.iter().try_for_each(|fact| check_fact(pass, fact, &steps, registry, origin))?;
-                Step::Pass(Invocation { pass, stage, options: Vec::new(), knobs: Vec::new() })
+                Step::Pass(Invocation::new(pass, stage, false))
             }
         });
     }
+    follow_up(&mut steps, registry, config.disable.iter().all(|name| name.value != VERIFY));
     Ok(steps)
+}
+
+/// Ends the code stage with what its edits call for: a new schedule if they spoil the old one, and a check.
+fn follow_up<'r>(steps: &mut Vec<Step<'r>>, registry: &'r Registry, verifies: bool) {
+    let end = steps.partition_point(|step| step.stage() <= abi::STAGE_CODE);
+    let passes =
+        || steps[..end].iter().filter_map(|step| if let Step::Pass(run) = step { Some(run) } else { None });
+    let Some(last) = passes().rfind(|run| run.stage == abi::STAGE_CODE) else { return };
+    let fact = Fact::from(abi::Fact::SCHEDULE);
+    let concerned =
+        passes().rfind(|run| run.pass.provided.contains(&fact) || run.pass.invalidated.contains(&fact));
+    let is_spoilt = concerned.is_some_and(|run| !run.pass.provided.contains(&fact));
+    let checks = verifies && (is_spoilt || last.pass.name != VERIFY);
+    let names = SCHEDULERS.into_iter().filter(|_| is_spoilt).chain(checks.then_some(VERIFY));
+    let added = names.filter_map(|name| registry.find(name));
+    steps.splice(end..end, added.map(|pass| Step::Pass(Invocation::new(pass, abi::STAGE_CODE, true))));
 }
 
 /// Each listed pass runs as near to its default stage as the order of the list allows.

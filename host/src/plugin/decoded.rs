@@ -2,9 +2,9 @@
 
 use sass::form::{Atom, Kind};
 use sass::{Control, File, Instruction, Isa, RegisterSet, SIZE};
-use warpld_plugin::abi::{self, Array, Bytes, NONE};
+use warpld_plugin::abi::{self, Array, Bytes, NO_SCOREBOARD, NONE};
 
-const NO_SCOREBOARD: u8 = 7;
+const REUSE_START: u32 = Control::REUSE.trailing_zeros();
 
 /// Rows, and the memory that they point into.
 pub struct Decoded {
@@ -30,10 +30,24 @@ pub fn from_abi(set: abi::Registers) -> RegisterSet {
     RegisterSet(std::array::from_fn(|index| [&set.general[..], &set.uniform, &[small]][index / 4][index % 4]))
 }
 
-pub fn control_from_abi(control: abi::Control) -> Control {
+pub fn control(word: u128) -> abi::Control {
+    let Control { stall, stays, write, read, wait } = Control::of(word);
+    let [write, read] = [write, read].map(|number| number.unwrap_or(NO_SCOREBOARD));
+    abi::Control {
+        stall,
+        stays: stays.into(),
+        write,
+        read,
+        wait,
+        reuse: ((word & Control::REUSE) >> REUSE_START) as u8,
+    }
+}
+
+pub fn with_control(word: u128, control: abi::Control) -> u128 {
     let [write, read] =
         [control.write, control.read].map(|number| Some(number).filter(|&number| number < NO_SCOREBOARD));
-    Control { stall: control.stall, stays: control.stays != 0, write, read, wait: control.wait }
+    let fields = Control { stall: control.stall, stays: control.stays != 0, write, read, wait: control.wait };
+    fields.apply(word) & !Control::REUSE | u128::from(control.reuse) << REUSE_START & Control::REUSE
 }
 
 /// The atoms that are operands to a pass, each with whether it stands in brackets.
@@ -68,7 +82,6 @@ fn operand(atom: &Atom, word: u128, is_in_address: bool) -> abi::Operand<'static
         (is_in_address, abi::OPERAND_IS_IN_ADDRESS),
     ];
     let access = used.map(|used| used.access).unwrap_or_default();
-    let reuse = atom.suffix.iter().map(|choice| choice.field.mask() & Control::REUSE).find(|&bits| bits != 0);
     abi::Operand {
         kind,
         flags: flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum(),
@@ -77,7 +90,7 @@ fn operand(atom: &Atom, word: u128, is_in_address: bool) -> abi::Operand<'static
         file,
         reads: access.reads.into(),
         writes: access.writes.into(),
-        reuse_bit: reuse.map_or(NONE, u128::trailing_zeros),
+        reuse_bit: atom.reuse_bit().unwrap_or(NONE),
     }
 }
 
@@ -101,8 +114,7 @@ fn guard((file, number, is_negated): (File, u8, bool)) -> abi::Operand<'static> 
 }
 
 fn row(instruction: Instruction<'static>, index: usize, count: usize) -> abi::Instruction<'static> {
-    let ((reads, writes), control) = (instruction.registers(), instruction.control());
-    let [write, read] = [control.write, control.read].map(|number| number.unwrap_or(NO_SCOREBOARD));
+    let (reads, writes) = instruction.registers();
     let target = instruction.target(index as u64 * SIZE).and_then(|offset| u64::try_from(offset).ok());
     abi::Instruction {
         word: instruction.word.into(),
@@ -118,13 +130,7 @@ fn row(instruction: Instruction<'static>, index: usize, count: usize) -> abi::In
         target: target
             .filter(|offset| offset % SIZE == 0 && offset / SIZE < count as u64)
             .map_or(NONE, |offset| (offset / SIZE) as u32),
-        control: abi::Control {
-            stall: control.stall,
-            stays: control.stays.into(),
-            write,
-            read,
-            wait: control.wait,
-        },
+        control: control(instruction.word),
     }
 }
 

@@ -3,9 +3,11 @@
 mod decoded;
 mod descriptors;
 mod edits;
+mod ledger;
 mod registry;
 mod run;
 mod services;
+mod timed;
 pub mod view;
 
 use std::fmt;
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 
 use warpld_plugin::abi;
 
+pub use ledger::Ledger;
 pub use registry::Registry;
 pub use run::{FactStore, Invocation, run};
 
@@ -37,6 +40,9 @@ pub struct Pass {
     pub required: Vec<Fact>,
     pub provided: Vec<Fact>,
     pub invalidated: Vec<Fact>,
+    pub consulted: Vec<Fact>,
+    /// Those of `provided` that an edit drops.
+    pub assumed: Vec<Fact>,
     pub descriptors: Vec<&'static Descriptor>,
     run: unsafe extern "C" fn(*const abi::Context) -> i32,
 }
@@ -88,7 +94,11 @@ impl Type {
     /// Reads a value as it is typed on the command line.
     pub fn parse(self, text: &str) -> Option<Value> {
         match self {
-            Self::Bool => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
+            Self::Bool => match &*text.to_ascii_lowercase() {
+                "true" | "1" => Some(Value::Bool(true)),
+                "false" | "0" => Some(Value::Bool(false)),
+                _ => None,
+            },
             Self::Integer => text
                 .strip_prefix("0x")
                 .map_or_else(|| text.parse(), |hex| i64::from_str_radix(hex, 16))

@@ -17,7 +17,17 @@ use crate::diagnostics::{Descriptor, catalogue, cause, last_words};
 const ENTRY: &str = "warpld_plugin_entry";
 const BUILT_IN: &[abi::Pass<'static>] = &[
     export::describe::<warpld_mercury::Decode>(),
+    export::describe::<warpld_converter::Dce>(),
+    export::describe::<warpld_converter::CopyProp>(),
+    export::describe::<warpld_converter::Swap>(),
+    export::describe::<warpld_mercury::PostFix>(),
+    export::describe::<warpld_mercury::Expand>(),
+    export::describe::<warpld_mercury::Scoreboard>(),
+    export::describe::<warpld_mercury::Wars>(),
+    export::describe::<warpld_mercury::Opex>(),
+    export::describe::<warpld_mercury::Conservative>(),
     export::describe::<warpld_mercury::Encode>(),
+    export::describe::<warpld_verify::Verify>(),
     export::describe::<warpld_shared_pack::SharedPack>(),
 ];
 
@@ -147,7 +157,8 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
     let settings =
         |array| unsafe { rows::<abi::Setting<'_>>(array) }.iter().map(read_setting).collect::<Result<_, _>>();
     // SAFETY: as promised.
-    let facts = |array| unsafe { rows::<abi::Fact<'_>>(array) }.into_iter().map(Fact::from).collect();
+    let facts =
+        |array| unsafe { rows::<abi::Fact<'_>>(array) }.into_iter().map(Fact::from).collect::<Vec<_>>();
     // SAFETY: as promised.
     let declared = unsafe { rows::<abi::Descriptor<'_>>(pass.descriptors) };
     Ok(Pass {
@@ -164,7 +175,9 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         options: settings(pass.options)?,
         knobs: settings(pass.knobs)?,
         required: facts(pass.required),
-        provided: facts(pass.provided),
+        provided: [pass.provided, pass.assumed].into_iter().flat_map(facts).collect(),
+        consulted: facts(pass.consulted),
+        assumed: facts(pass.assumed),
         invalidated: facts(pass.invalidated),
         run: pass.run.ok_or("has no run function")?,
     })

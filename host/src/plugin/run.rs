@@ -11,9 +11,16 @@ use super::{Fact, Pass, Value};
 use crate::diagnostics::{Diagnostic, Failure, Outcome, Severity, catalogue, last_words};
 use crate::explain::{Explainer, Place};
 use crate::link::Link;
+use crate::model::FunctionId;
 
 /// Each fact's values, by function.
-pub type FactStore = HashMap<Fact, HashMap<u32, Vec<u8>>>;
+pub type FactStore = HashMap<Fact, HashMap<u32, Stored>>;
+
+pub struct Stored {
+    pub value: Vec<u8>,
+    /// Of an assumed fact: it holds until the function has had more edits than these.
+    pub edits: Option<u32>,
+}
 
 /// A pass as the pipeline has placed and configured it.
 pub struct Invocation<'p> {
@@ -22,6 +29,14 @@ pub struct Invocation<'p> {
     /// In the order of the pass's declarations.
     pub options: Vec<Option<Value>>,
     pub knobs: Vec<Option<Value>>,
+    /// Whether the host has added it to follow up on edits. It then runs on the changed functions only.
+    pub follows_up: bool,
+}
+
+impl<'p> Invocation<'p> {
+    pub fn new(pass: &'p Pass, stage: u32, follows_up: bool) -> Self {
+        Self { pass, stage, options: Vec::new(), knobs: Vec::new(), follows_up }
+    }
 }
 
 /// What one call of a pass asked for. Nothing is done with it until all calls have returned.
@@ -83,6 +98,9 @@ impl<'c> Call<'c, '_, '_> {
 pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactStore) -> Outcome {
     let (pass, diagnostics) = (invocation.pass, link.diagnostics);
     let mut edits = Vec::new();
+    if invocation.stage >= abi::STAGE_CODE {
+        link.ledger.functions.resize_with(link.program.functions.len(), Default::default);
+    }
     let batches = call_all(link, invocation, facts);
     pass.invalidated.iter().for_each(|fact| drop(facts.remove(fact)));
     let (mut failed, explainer) = (false, Explainer::new(link));
@@ -102,10 +120,10 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
         }
         failed |= batch.failed;
         edits.extend(batch.edits);
-        batch
-            .facts
-            .into_iter()
-            .for_each(|(fact, function, value)| drop(facts.entry(fact).or_default().insert(function, value)));
+        for (fact, function, value) in batch.facts {
+            let edits = pass.assumed.contains(&fact).then(|| edits_of(link, function));
+            facts.entry(fact).or_default().insert(function, Stored { value, edits });
+        }
     }
     if failed {
         diagnostics.emit(catalogue::PASS_ERROR.with(format!("The {} failed", pass.describe())));
@@ -117,6 +135,10 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
             catalogue::PASS_FAULT.with(format!("Refused an edit by the {}: {refusal}", pass.describe())),
         )
     })
+}
+
+pub(super) fn edits_of(link: &Link<'_>, function: u32) -> u32 {
+    link.ledger.functions.raw.get(function as usize).map_or(0, |entry| entry.edits)
 }
 
 /// The batches of the calls that asked for anything, in the order of the functions.
@@ -137,7 +159,15 @@ fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> 
     };
     let batches = if pass.runs_per_function {
         let span = tracing::Span::current();
-        link.workers.map_with(&link.live.functions, 64, || span.enter(), |_, function| call(function.raw()))
+        let is_due = |&&id: &&FunctionId| !invocation.follows_up || link.ledger.functions[id].is_changed;
+        let functions: Vec<_> = link.live.functions.iter().filter(is_due).collect();
+        // Libraries have few and large functions, and linked programs many small ones.
+        link.workers.map_with(
+            &functions,
+            (functions.len() / 64).clamp(1, 64),
+            || span.enter(),
+            |_, function| call(function.raw()),
+        )
     } else {
         vec![call(abi::NONE)]
     };

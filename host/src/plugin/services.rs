@@ -11,7 +11,7 @@ use warpld_plugin::abi::{self, Array, Bytes, Context, Word};
 
 use super::edits::Edit;
 use super::registry::rows;
-use super::run::Call;
+use super::run::{Call, Stored, edits_of};
 use super::{Fact, Setting, Value, decoded};
 use crate::diagnostics::{Descriptor, catalogue};
 use crate::explain::Place;
@@ -110,10 +110,15 @@ static EDITS: abi::Edits = abi::Edits {
         Edit::Insert { function, index, place, instructions: copied(instructions) }
     }),
     remove: edit!(|function: u32, index: u32| Edit::Remove { function, index }),
+    set_controls: edit!(|function: u32, controls: Array| Edit::SetControls {
+        function,
+        controls: copied(controls)
+    }),
+    reserve_stack: edit!(|function: u32, size: u32| Edit::ReserveStack { function, size }),
 };
 
 extern "C" fn with_control(word: Word, control: abi::Control) -> Word {
-    decoded::control_from_abi(control).apply(word.into()).into()
+    decoded::with_control(word.into(), control).into()
 }
 
 static SASS: abi::Sass = abi::Sass {
@@ -151,14 +156,21 @@ static SASS: abi::Sass = abi::Sass {
     } else 0),
     with_control,
     blocks: service!(|call, function: u32| -> Array {
-        let places = |blocks: Vec<usize>| call.lend(blocks.into_iter().map(|place| place as u32).collect());
-        let row = |block: sass::Block| abi::Block {
-            first: block.instructions.start as u32,
-            count: block.instructions.len() as u32,
-            successors: places(block.successors),
-            predecessors: places(block.predecessors),
-        };
-        call.view.code(function).map(|code| call.lend(code.graph().blocks.into_iter().map(row).collect()))
+        call.view.blocks(function).map(|blocks| {
+            let edges = blocks.iter().flat_map(|block| block.successors.iter().chain(&block.predecessors));
+            let places: Vec<_> = edges.map(|&place| place as u32).collect();
+            let mut rest = &places[..];
+            let mut next = |count| Array::new(rest.split_off(..count).unwrap_or_default());
+            let row = |block: &sass::Block| abi::Block {
+                first: block.instructions.start as u32,
+                count: block.instructions.len() as u32,
+                successors: next(block.successors.len()),
+                predecessors: next(block.predecessors.len()),
+            };
+            let rows = call.lend(blocks.iter().map(row).collect());
+            call.keep(places);
+            rows
+        })
     } else Array::EMPTY),
     liveness: service!(|call, function: u32, outside: abi::Registers| -> Array {
         call.view.code(function).map(|code| {
@@ -169,6 +181,14 @@ static SASS: abi::Sass = abi::Sass {
     why_immovable: service!(|call, function: u32| -> Bytes<'static> {
         call.view.code(function).map(|code| call.lend_text(code.addresses().err().unwrap_or_default()))
     } else Bytes::EMPTY),
+    controls: array!(controls(id)),
+    timings: service!(|call, function: u32| -> Array {
+        call.view.timed(function).map(|timed| Array::new(&timed.timings))
+    } else Array::EMPTY),
+    accesses: service!(|call, function: u32| -> Array {
+        call.view.timed(function).map(|timed| Array::new(&timed.accesses))
+    } else Array::EMPTY),
+    latencies: array!(latencies),
 };
 
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };
@@ -230,8 +250,12 @@ fn declared(
 static FACTS: abi::Facts = abi::Facts {
     size: size_of::<abi::Facts>() as u32,
     get: service!(|call, fact: abi::Fact<'_>, function: u32| -> Bytes<'static> {
-        declared(call, fact, function, &call.invocation.pass.required, "required").map(|fact| {
-            call.facts.get(&fact).and_then(|values| values.get(&function)).map_or(Bytes::EMPTY, |value| Bytes::new(value))
+        let pass = call.invocation.pass;
+        let among = if pass.consulted.contains(&fact.into()) { &pass.consulted } else { &pass.required };
+        declared(call, fact, function, among, "required").map(|fact| {
+            let stored = call.facts.get(&fact).and_then(|values| values.get(&function));
+            let holds = |stored: &&Stored| stored.edits.is_none_or(|edits| edits == edits_of(call.view.link, function));
+            stored.filter(holds).map_or(Bytes::EMPTY, |stored| Bytes::new(&stored.value))
         })
     } else Bytes::EMPTY),
     set: service!(|call, fact: abi::Fact<'_>, function: u32, value: Bytes<'_>| -> () {

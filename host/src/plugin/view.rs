@@ -8,7 +8,9 @@ use cubin::info::Value;
 use index_vec::{Idx, IndexVec};
 use warpld_plugin::abi::{self, Bytes, NO_OFFSET, NONE, Word};
 
-use super::STAGES;
+use sass::timing::Latencies;
+
+use super::{STAGES, decoded, ledger, timed};
 use crate::code::{self, Code};
 use crate::link::Link;
 use crate::link::layout::shared::{self, Placed};
@@ -100,6 +102,41 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(Code::new(&self.link.program, self.function_id(function)?, self.isa()?))
     }
 
+    fn entry(&self, function: u32) -> Answer<&'v ledger::Entry> {
+        self.require(abi::STAGE_CODE, "a function's flow or timing")?;
+        Ok(&self.link.ledger.functions[self.function_id(function)?])
+    }
+
+    pub fn blocks(&self, function: u32) -> Answer<&'v [sass::Block]> {
+        let (entry, id, isa) = (self.entry(function)?, self.function_id(function)?, self.isa()?);
+        Ok(entry.blocks.get_or_init(|| Code::new(&self.link.program, id, isa).graph().blocks))
+    }
+
+    fn model(&self) -> Answer<&'static Latencies> {
+        let number = self.link.options.arch.number;
+        Latencies::of(number)
+            .ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
+    }
+
+    pub(super) fn timed(&self, function: u32) -> Answer<&'v timed::Timed> {
+        let (entry, id, isa, model) =
+            (self.entry(function)?, self.function_id(function)?, self.isa()?, self.model()?);
+        Ok(entry
+            .timed
+            .get_or_init(|| timed::describe(model, &Code::new(&self.link.program, id, isa).instructions)))
+    }
+
+    pub fn latencies(&self) -> Answer<&[abi::Latency]> {
+        let cells = self.model()?.cells.iter().copied();
+        Ok(self.link.ledger.latencies.get_or_init(|| cells.map(timed::latency).collect()))
+    }
+
+    pub fn controls(&self, function: u32) -> Answer<Vec<abi::Control>> {
+        let program = &self.link.program;
+        let code = program.sections[program.functions[self.function_id(function)?].code].contents;
+        Ok(sass::words(code).map(decoded::control).collect())
+    }
+
     fn definition(&self, symbol: SymbolId) -> Option<SymbolId> {
         (self.stage >= abi::STAGE_RESOLVED).then(|| self.link.resolution.of(symbol))
     }
@@ -116,6 +153,10 @@ impl<'v, 'a> View<'v, 'a> {
             (symbol.flags.is_managed(), abi::IS_MANAGED),
             (symbol.address_taken_as.is_some(), abi::IS_ADDRESS_TAKEN),
             (is_live, abi::IS_LIVE),
+            (
+                link.program.function_of(id).is_some_and(|function| link.ledger.is_edited(function)),
+                abi::IS_EDITED,
+            ),
         ];
         flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum()
     }

@@ -1,3 +1,5 @@
-//! `decode` and `encode` as a plugin file.
+//! The passes as a plugin file.
 
-warpld_plugin::export!(warpld_mercury::Decode, warpld_mercury::Encode);
+use warpld_mercury::{Conservative, Decode, Encode, Expand, Opex, PostFix, Scoreboard, Wars};
+
+warpld_plugin::export!(Decode, PostFix, Expand, Scoreboard, Wars, Opex, Conservative, Encode);

@@ -8,6 +8,7 @@ use super::{Applied, function_id};
 use crate::code;
 use crate::link::Link;
 use crate::model::FunctionId;
+use crate::plugin::decoded;
 
 pub fn set_attribute(
     link: &mut Link<'_>,
@@ -71,11 +72,45 @@ pub fn replace_words(link: &mut Link<'_>, mut words: Vec<(FunctionId, u32, Word)
         }
         if code != section.contents {
             section.contents = link.storage.keep(code).data;
+            link.ledger.functions[words[0].0].is_changed = true;
             // The driver would regenerate the old code from the capsule.
             link.drop_capsule(&format!("a pass's edit to the code of '{name}'"));
         }
+        if !changed.is_empty() {
+            link.ledger.note_edit(words[0].0);
+        }
         if let Ok(isa) = code::isa(link.options.arch.number) {
             code::cover(link, isa, words[0].0, changed.into_iter())?;
+        }
+    }
+    Ok(())
+}
+
+pub fn set_controls(link: &mut Link<'_>, fields: &[(FunctionId, Vec<abi::Control>)]) -> Applied {
+    let program = &link.program;
+    let rewritten = link.workers.map(fields, 64, |(id, controls)| {
+        let old = program.sections[program.functions[*id].code].contents;
+        if size_of::<Word>() * controls.len() != old.len() {
+            return Err(format!(
+                "'{}' does not have {} instructions",
+                program.function_symbol(*id).text(),
+                controls.len()
+            ));
+        }
+        let words = sass::words(old)
+            .zip(controls)
+            .map(|(word, &control)| decoded::with_control(word, control).to_le_bytes());
+        Ok(Some(words.collect::<Vec<_>>().into_flattened()).filter(|new| new != old))
+    });
+    for (&(id, _), code) in fields.iter().zip(rewritten) {
+        let Some(code) = code? else { continue };
+        link.program.sections[link.program.functions[id].code].contents = link.storage.keep(code).data;
+        link.ledger.functions[id].is_changed = true;
+        if link.format.has_capsule {
+            link.drop_capsule(&format!(
+                "a pass's edit to the code of '{}'",
+                link.program.function_symbol(id).text()
+            ));
         }
     }
     Ok(())

@@ -31,6 +31,8 @@ pub enum Edit {
     ReplaceWord { function: u32, index: u32, word: Word },
     Insert { function: u32, index: u32, place: u32, instructions: Vec<abi::NewInstruction> },
     Remove { function: u32, index: u32 },
+    SetControls { function: u32, controls: Vec<abi::Control> },
+    ReserveStack { function: u32, size: u32 },
 }
 
 /// An error says why the edit was refused.
@@ -55,6 +57,8 @@ impl Edit {
             Self::ReplaceWord { .. } => ("replace_word", CODE..=CODE),
             Self::Insert { .. } => ("insert", CODE..=CODE),
             Self::Remove { .. } => ("remove", CODE..=CODE),
+            Self::SetControls { .. } => ("set_controls", CODE..=CODE),
+            Self::ReserveStack { .. } => ("reserve_stack", CODE..=CODE),
         }
     }
 }
@@ -70,7 +74,7 @@ fn function_id(link: &Link<'_>, id: u32) -> Applied<FunctionId> {
 pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
     // Edits of these kinds are gathered, since each kind takes a sweep over much of the link.
     let (mut redirects, mut words, mut shared_offsets) = (Vec::new(), Vec::new(), Vec::new());
-    let mut splices = splices::Splices::default();
+    let (mut splices, mut fields) = (splices::Splices::default(), Vec::new());
     for edit in edits {
         let (name, stages) = edit.rule();
         if !stages.contains(&stage) {
@@ -89,6 +93,10 @@ pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
                 splices.insert(link, function, index, place, &instructions)?
             }
             Edit::Remove { function, index } => splices.remove(link, function, index)?,
+            Edit::SetControls { function, controls } => fields.push((function_id(link, function)?, controls)),
+            Edit::ReserveStack { function, size } => {
+                crate::code::reserve_stack(link, function_id(link, function)?, size)?
+            }
             Edit::AddInput(path) => input::add(link, &path)?,
             Edit::AddData { name, space, size, align, contents } => {
                 additions::data(link, &name, space, size, align, contents)?
@@ -110,6 +118,7 @@ pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
     }
     redirect::apply(link, redirects)?;
     code::replace_words(link, words)?;
+    code::set_controls(link, &fields)?;
     splices.apply(link)?;
     move_shared(link, shared_offsets)
 }

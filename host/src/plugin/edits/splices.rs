@@ -60,6 +60,7 @@ impl Splices {
     }
 
     pub fn apply(self, link: &mut Link<'_>) -> Applied {
+        self.0.keys().for_each(|&id| link.ledger.note_edit(id));
         edit::apply(link, self.0.into_iter().collect())
     }
 }

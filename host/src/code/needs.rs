@@ -1,4 +1,4 @@
-//! Raises a function's register count to cover the instructions that a pass gave it.
+//! Raises a function's registers and stack to cover the instructions that a pass gave it.
 
 use cubin::info::{self, Attribute, Records};
 use sass::{File, Isa};
@@ -10,6 +10,8 @@ use crate::model::FunctionId;
 /// The hardware takes this many registers above the highest that the code names.
 const RESERVED: u32 = 2;
 const MOST: u32 = 255;
+const STACK_ALIGN: u32 = 8;
+const MOST_STACK: u32 = 512 << 10;
 
 pub fn cover(
     link: &mut Link<'_>,
@@ -53,15 +55,45 @@ fn raise(link: &mut Link<'_>, id: FunctionId, needed: u32) -> Result<(), String>
     if function.header_registers != 0 {
         function.header_registers = function.registers as u8;
     }
-    let (symbol, count) = (function.symbol, function.registers);
-    let module = &mut program.modules[program.symbols[symbol].module];
+    let count = function.registers;
+    change(link, id, Attribute::REGCOUNT, |_| count)
+}
+
+pub fn reserve_stack(link: &mut Link<'_>, id: FunctionId, size: u32) -> Result<(), String> {
+    let size = size.checked_next_multiple_of(STACK_ALIGN).filter(|&size| size <= MOST_STACK);
+    let size = size.ok_or("it asks for more stack than a thread can have")?;
+    let grow = |old: u32| old.saturating_add(size);
+    link.program.functions[id].frame_size = grow(link.program.functions[id].frame_size);
+    change(link, id, Attribute::FRAME_SIZE, grow)?;
+    if link.is_rewrite {
+        let isa = super::isa(link.options.arch.number)?;
+        for kernel in link.live.kernels.clone() {
+            if kernel == id
+                || !link.program.is_kernel(id) && Code::new(&link.program, kernel, isa).calls_others()
+            {
+                change(link, kernel, Attribute::MIN_STACK_SIZE, grow)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Changes a number that the module's attributes give for a function.
+fn change(
+    link: &mut Link<'_>,
+    id: FunctionId,
+    attribute: Attribute,
+    new: impl Fn(u32) -> u32,
+) -> Result<(), String> {
+    let symbol = link.program.functions[id].symbol;
+    let module = &mut link.program.modules[link.program.symbols[symbol].module];
     let mut bytes = Vec::new();
     for record in module.attributes {
         match record
             .subject()
-            .filter(|&index| record.attribute == Attribute::REGCOUNT && module.symbol(index) == symbol)
+            .filter(|&index| record.attribute == attribute && module.symbol(index) == symbol)
         {
-            Some(index) => info::write_words(&mut bytes, Attribute::REGCOUNT, &[index, count]),
+            Some(index) => info::write_words(&mut bytes, attribute, &[index, new(record.number())]),
             None => record.write(&mut bytes),
         }
     }

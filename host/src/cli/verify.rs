@@ -1,0 +1,80 @@
+//! `warpld verify`: the hazard checker, on the machine code in any file.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use cubin::Arch;
+
+use super::messages::Messages;
+use crate::diagnostics::{Diagnostics, Failure, Outcome, Severity, catalogue};
+use crate::input::{self, Packed, Storage, standalone};
+use crate::link::Link;
+use crate::options::Options;
+use crate::pipeline::{Inspection, Pipeline, Request};
+
+/// Check the machine code in cubins, fatbins, objects, archives, libraries and programs for hazards.
+#[derive(clap::Parser)]
+#[command(name = "warpld", bin_name = "warpld verify")]
+pub struct Arguments {
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Only the code for this architecture
+    #[arg(long, value_parser = super::disasm::parse_arch)]
+    arch: Option<Arch>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    messages: Messages,
+}
+
+pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+    let Some(arguments) = super::parse::<Arguments>(words, diagnostics)? else { return Ok(()) };
+    let pipeline =
+        super::session::configure(&arguments.messages, Request::of_pass("verify"), diagnostics, true)
+            .map_err(|problem| diagnostics.fatal(problem))?;
+    let outcome = arguments.verify(&pipeline, diagnostics);
+    super::session::conclude(outcome, diagnostics, arguments.messages.trap_into_debugger)
+}
+
+impl Arguments {
+    fn verify(&self, pipeline: &Pipeline, diagnostics: &Diagnostics<'_>) -> Outcome {
+        for path in &self.files {
+            let storage = Storage::default();
+            let mut cubins = input::cubins(&storage, path).map_err(|problem| diagnostics.fatal(problem))?;
+            cubins.retain(|cubin| self.arch.is_none_or(|arch| arch.number == cubin.arch_number));
+            if cubins.is_empty() {
+                let such = if self.arch.is_some() { "such " } else { "" };
+                return Err(diagnostics.fatal(
+                    catalogue::BAD_INPUT.with(format!("'{}' has no {such}machine code", path.display())),
+                ));
+            }
+            for cubin in &cubins {
+                if self.check(cubin, pipeline, diagnostics) == Err(Failure::Fatal) {
+                    return Err(Failure::Fatal);
+                }
+            }
+        }
+        diagnostics.stop_at(Severity::DeferredError)
+    }
+
+    fn check(&self, packed: &Packed<'_>, pipeline: &Pipeline, diagnostics: &Diagnostics<'_>) -> Outcome {
+        if let Err(why) = crate::code::isa(packed.arch_number) {
+            diagnostics
+                .emit(catalogue::UNKNOWN_ARCH.with(format!("Skipped a cubin in '{}': {why}", packed.name)));
+            return Ok(());
+        }
+        let options =
+            Options::for_rewrite(Arch::plain(packed.arch_number), PathBuf::new(), None, self.threads);
+        let storage = Storage::default();
+        let mut link = Link::new(&options, diagnostics, &storage);
+        let cubin = packed
+            .unpack(&storage)
+            .and_then(|image| standalone::read(image, &packed.name, &link.names, &storage.arena()));
+        let bad =
+            |why| catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {why}", packed.name));
+        (link.program, link.is_rewrite) = (cubin.map_err(|why| diagnostics.fatal(bad(why)))?.program, true);
+        pipeline.rewrite(&mut link, &Inspection::default())
+    }
+}

@@ -1,0 +1,76 @@
+//! `verify`: looks for hazards in machine code.
+//!
+//! It shares the host's model with the passes that schedule, and nothing else. They keep a state for each block; this
+//! follows each producer alone, along every path, until it is known to be done.
+
+mod code;
+mod late;
+mod timed;
+
+use warpld_plugin::abi::{self, Descriptor};
+use warpld_plugin::{Info, Link, Pass, Result};
+
+use code::Code;
+
+const HAZARD: Descriptor<'static> = Descriptor::new(
+    "hazard",
+    abi::SEVERITY_DEFERRED_ERROR,
+    "An instruction may issue before an earlier one is done with a register, so the result would depend on timing. \
+     After a pass that edits code, use --pipeline reschedule or conservative. disable = [\"verify\"] in a pipeline file turns the check off.",
+);
+const UNCHECKED: Descriptor<'static> = Descriptor::new(
+    "unchecked",
+    abi::SEVERITY_REMARK,
+    "The timing model does not cover this instruction, so nothing is followed from it or past it.",
+);
+
+/// What may go wrong between two instructions.
+struct Hazard {
+    producer: usize,
+    consumer: usize,
+    /// Completes "the consumer ...", and is followed by the producer.
+    what: String,
+    remedy: String,
+}
+
+/// See the crate.
+pub struct Verify;
+
+impl Pass for Verify {
+    const INFO: Info =
+        Info::for_each_function("verify", "Checks the code for hazards").emits(&[HAZARD, UNCHECKED]);
+
+    fn run(link: &Link<'_>) -> Result {
+        let (function, code) = (link.function(), Code::new(link));
+        let mut hazards = Vec::new();
+        late::check(&code, &mut hazards);
+        timed::check(&code, &mut hazards);
+        hazards.sort_by_key(|hazard| (hazard.consumer, hazard.producer));
+        hazards.dedup_by_key(|hazard| (hazard.consumer, hazard.producer));
+
+        let offset = |index: usize| (index * size_of::<abi::Word>()) as u64;
+        let show = |index: usize| {
+            format!(
+                "'{}' at {:#x}",
+                link.print(link.words(function)[index as u32], index as u32),
+                offset(index)
+            )
+        };
+        let name = || link.functions()[function].name;
+        for Hazard { producer, consumer, what, remedy } in hazards {
+            let text =
+                format!("hazard in '{}': {} {what} {}\n{remedy}", name(), show(consumer), show(producer));
+            link.emit_at(HAZARD, function, offset(consumer), text);
+        }
+        let unchecked = code.model.instructions.iter().position(|timing| !timing.has(abi::TIMING_IS_COVERED));
+        if let Some(index) = unchecked.filter(|_| link.is_shown(UNCHECKED)) {
+            link.emit_at(
+                UNCHECKED,
+                function,
+                offset(index),
+                format!("in '{}', {} is not checked", name(), show(index)),
+            );
+        }
+        Ok(())
+    }
+}
