@@ -58,6 +58,9 @@
 // A string that, in a pipeline file, is relative to that file.
 #define WARPLD_TYPE_PATH 4
 
+// Several paths: an array in a pipeline file, and joined by colons on the command line. A NUL ends each.
+#define WARPLD_TYPE_PATHS 5
+
 #define WARPLD_SEVERITY_INFO 0
 
 #define WARPLD_SEVERITY_WARNING 1
@@ -120,6 +123,9 @@
 
 // Of a function, from the pruned stage on: it is in the output.
 #define WARPLD_IS_LIVE 64
+
+// Of a function: a pass has changed more than its control fields.
+#define WARPLD_IS_EDITED 128
 
 #define WARPLD_SECTION_CODE 0
 
@@ -203,6 +209,62 @@
 #define WARPLD_CLASS_SYNCHRONISATION 14
 
 #define WARPLD_CLASS_BRANCH 15
+
+// It stands for others, which the pass `expand` puts in its place.
+#define WARPLD_CLASS_PSEUDO 16
+
+// In place of a scoreboard: there is none. The hardware has those from 0 to 5.
+#define WARPLD_NO_SCOREBOARD 7
+
+// Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
+#define WARPLD_TIMING_IS_COVERED 1
+
+// The model has seen too little of it to be trusted, as of tcgen05.
+#define WARPLD_TIMING_IS_UNCONFIRMED 2
+
+// Which parts of the control field it may use.
+#define WARPLD_TIMING_TAKES_WRITE_SCOREBOARD 4
+
+#define WARPLD_TIMING_TAKES_READ_SCOREBOARD 8
+
+#define WARPLD_TIMING_TAKES_WAITS 16
+
+// Its stall must be 0.
+#define WARPLD_TIMING_DRAINS 32
+
+// It is a fence: what follows must wait for its write scoreboard, or else its read scoreboard.
+#define WARPLD_TIMING_IS_AWAITED 64
+
+// A scheduler should leave nothing in flight when it issues.
+#define WARPLD_TIMING_IS_BOUNDARY 128
+
+// It calls another function or returns to one, so anything in flight is a hazard.
+#define WARPLD_TIMING_LEAVES 256
+
+// It may be a load that acquires, so it must be done before the next instruction with `TIMING_ENDS_ACQUIRE`.
+#define WARPLD_TIMING_MAY_ACQUIRE 512
+
+#define WARPLD_TIMING_ENDS_ACQUIRE 1024
+
+// It is a branch, a barrier or a fence. The distances from its issuing are kept for more than speed.
+#define WARPLD_TIMING_SYNCHRONISES 2048
+
+// Its guard is negated.
+#define WARPLD_TIMING_GUARD_IS_NEGATED 4096
+
+// After it, the earlier operations of its source queue have read their sources.
+#define WARPLD_TIMING_ENDS_READS 8192
+
+#define WARPLD_ACCESS_WRITES 1
+
+// It happens at a time that only a scoreboard tells.
+#define WARPLD_ACCESS_IS_LATE 2
+
+// ptxas guards it only at times, so a scheduler should guard it, and a checker cannot insist.
+#define WARPLD_ACCESS_IS_DOUBTFUL 4
+
+// In place of a register in a `Timing`: there is none.
+#define WARPLD_NO_REGISTER 65535
 
 #define WARPLD_FLOW_NEXT 0
 
@@ -323,6 +385,13 @@ typedef struct WarpldPass {
   struct WarpldArray invalidated;
   // Of `Descriptor`: the kinds of message that it can emit.
   struct WarpldArray descriptors;
+  // Of `Fact`: those that it reads if an earlier pass has provided them.
+  struct WarpldArray consulted;
+  // Of `Fact`: it provides these too, but a function's value is dropped when an edit changes more than its
+  // control fields.
+  struct WarpldArray assumed;
+  // Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
+  uint32_t repeats;
 } WarpldPass;
 
 // Describes an option or a knob.
@@ -343,6 +412,9 @@ typedef struct WarpldModule {
   uint32_t virtual_arch;
   // 130 for CUDA 13.0.
   uint32_t toolkit;
+  // Its functions have the ids from `first_function` on.
+  uint32_t first_function;
+  uint32_t function_count;
 } WarpldModule;
 
 // One module's definition or declaration of a name.
@@ -546,6 +618,16 @@ typedef struct WarpldEdits {
                  struct WarpldArray instructions);
   // At the code stage: removes an instruction. Its neighbours or a `NOP` take over its stall and its waits.
   void (*remove)(const struct WarpldContext *context, uint32_t function, uint32_t index);
+  // At the code stage: gives a function new control fields, as an array of `Control` with one for each instruction.
+  void (*set_controls)(const struct WarpldContext *context, uint32_t function, struct WarpldArray controls);
+  // At the code stage: lets a function use so many more bytes of stack, below its frame.
+  void (*reserve_stack)(const struct WarpldContext *context, uint32_t function, uint32_t size);
+  // From the resolved to the resources stage: gives new contents, of any size, to a global variable that `add_data`
+  // made with contents. `pointers` is an array of `Pointer`.
+  void (*set_data)(const struct WarpldContext *context,
+                   uint32_t symbol,
+                   struct WarpldBytes contents,
+                   struct WarpldArray pointers);
 } WarpldEdits;
 
 // The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
@@ -573,9 +655,9 @@ typedef struct WarpldFact {
 // for each function, and one for the whole link under the function `NONE`.
 typedef struct WarpldFacts {
   uint32_t size;
-  // Of a required fact. Empty if no value was set.
+  // Of a required or consulted fact. Empty if no value was set.
   struct WarpldBytes (*get)(const struct WarpldContext *context, struct WarpldFact fact, uint32_t function);
-  // Of a provided fact. Passes after this one see the value.
+  // Of a provided or assumed fact. Passes after this one see the value.
   void (*set)(const struct WarpldContext *context,
               struct WarpldFact fact,
               uint32_t function,
@@ -600,6 +682,10 @@ typedef struct WarpldDiagnostics {
                uint64_t offset);
   // 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
   uint32_t (*is_shown)(const struct WarpldContext *context, struct WarpldBytes code);
+  // Where the byte at `offset` of a function's code comes from, as `file:line`. Empty without line tables.
+  struct WarpldBytes (*locate)(const struct WarpldContext *context, uint32_t function, uint64_t offset);
+  // A symbol's name as messages show it.
+  struct WarpldBytes (*demangle)(const struct WarpldContext *context, struct WarpldBytes name);
 } WarpldDiagnostics;
 
 // Describes a kind of message. Users name it `PASS.CODE`.
@@ -612,17 +698,19 @@ typedef struct WarpldDescriptor {
   struct WarpldBytes explanation;
 } WarpldDescriptor;
 
-// The bits that schedule an instruction, without its reuse flags.
+// The bits that schedule an instruction.
 typedef struct WarpldControl {
   // The cycles before the next instruction issues, up to 15.
   uint8_t stall;
   // 1 if the scheduler should stay with this warp. Only with a stall of 1 to 11.
   uint8_t stays;
-  // The scoreboards that are released when the results are written and the sources read. 7 is none.
+  // The scoreboards that are released when the results are written and the sources read, or `NO_SCOREBOARD`.
   uint8_t write;
   uint8_t read;
   // One bit for each scoreboard that must be zero first.
   uint8_t wait;
+  // One bit for each operand that is kept in the reuse cache. Only with `stays`.
+  uint8_t reuse;
 } WarpldControl;
 
 // One bit for each register. Those that are constant, such as `RZ`, are never among them.
@@ -667,6 +755,15 @@ typedef struct WarpldSass {
                                  struct WarpldRegisters outside);
   // Why instructions cannot be inserted into a function or removed from it, or nothing if they can.
   struct WarpldBytes (*why_immovable)(const struct WarpldContext *context, uint32_t function);
+  // Of `Control`, one for each instruction.
+  struct WarpldArray (*controls)(const struct WarpldContext *context, uint32_t function);
+  // Of `Timing`, one for each instruction.
+  struct WarpldArray (*timings)(const struct WarpldContext *context, uint32_t function);
+  // Of `Access`.
+  struct WarpldArray (*accesses)(const struct WarpldContext *context, uint32_t function);
+  // Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
+  // figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
+  struct WarpldArray (*latencies)(const struct WarpldContext *context);
 } WarpldSass;
 
 // A decoded word.

@@ -45,6 +45,8 @@ pub const TYPE_INTEGER: u32 = 2;
 pub const TYPE_STRING: u32 = 3;
 /// A string that, in a pipeline file, is relative to that file.
 pub const TYPE_PATH: u32 = 4;
+/// Several paths: an array in a pipeline file, and joined by colons on the command line. A NUL ends each.
+pub const TYPE_PATHS: u32 = 5;
 
 pub const SEVERITY_INFO: u32 = 0;
 pub const SEVERITY_WARNING: u32 = 1;
@@ -318,6 +320,8 @@ pub struct Pass<'a> {
     /// Of `Fact`: it provides these too, but a function's value is dropped when an edit changes more than its
     /// control fields.
     pub assumed: Array,
+    /// Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
+    pub repeats: u32,
 }
 
 /// Describes a kind of message. Users name it `PASS.CODE`.
@@ -370,6 +374,9 @@ pub struct Module<'a> {
     pub virtual_arch: u32,
     /// 130 for CUDA 13.0.
     pub toolkit: u32,
+    /// Its functions have the ids from `first_function` on.
+    pub first_function: u32,
+    pub function_count: u32,
 }
 
 /// One module's definition or declaration of a name.
@@ -684,6 +691,16 @@ pub struct NewInstruction {
     pub addend: i64,
 }
 
+/// Eight bytes of data that the driver fills with the address of a global variable.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Pointer {
+    #[sabi(last_prefix_field)]
+    pub offset: u64,
+    pub symbol: u32,
+}
+
 /// The service "sass", version 1: the target's instructions.
 #[repr(C)]
 #[derive(Clone, Copy, StableAbi)]
@@ -828,6 +845,10 @@ pub struct Edits {
     pub set_controls: unsafe extern "C" fn(context: *const Context, function: u32, controls: Array),
     /// At the code stage: lets a function use so many more bytes of stack, below its frame.
     pub reserve_stack: unsafe extern "C" fn(context: *const Context, function: u32, size: u32),
+    /// From the resolved to the resources stage: gives new contents, of any size, to a global variable that `add_data`
+    /// made with contents. `pointers` is an array of `Pointer`.
+    pub set_data:
+        unsafe extern "C" fn(context: *const Context, symbol: u32, contents: Bytes<'_>, pointers: Array),
 }
 
 /// The service "settings", version 1. A pass may ask only for those that it declares.
@@ -879,6 +900,10 @@ pub struct Diagnostics {
     ),
     /// 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
     pub is_shown: unsafe extern "C" fn(context: *const Context, code: Bytes<'_>) -> u32,
+    /// Where the byte at `offset` of a function's code comes from, as `file:line`. Empty without line tables.
+    pub locate: unsafe extern "C" fn(context: *const Context, function: u32, offset: u64) -> Bytes<'static>,
+    /// A symbol's name as messages show it.
+    pub demangle: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> Bytes<'static>,
 }
 
 /// Refers to every struct above, so that one comparison checks a Rust plugin's idea of them all.
@@ -915,4 +940,5 @@ pub struct Everything {
     pub timing: Timing_Ref,
     pub access: Access_Ref,
     pub latency: Latency,
+    pub pointer: Pointer_Ref,
 }

@@ -109,6 +109,11 @@ impl<'a> Link<'a> {
         host!(self.edits.add_data(text(name), space, size, align, Bytes::new(contents)));
     }
 
+    /// Gives new contents to a global variable that [`Link::add_data`] made with contents.
+    pub fn set_data(&self, symbol: u32, contents: &[u8], pointers: &[abi::Pointer]) {
+        host!(self.edits.set_data(symbol, Bytes::new(contents), Array::new(pointers)));
+    }
+
     pub fn add_section(&self, name: &str, contents: &[u8]) {
         host!(self.edits.add_section(text(name), Bytes::new(contents)));
     }
@@ -183,6 +188,16 @@ impl<'a> Link<'a> {
         host!(self.diagnostics.is_shown(kind.code)) != 0
     }
 
+    /// Where the byte at `offset` of a function's code comes from, as `file:line`.
+    pub fn locate(&self, function: u32, offset: u64) -> Option<String> {
+        Some(host!(self.diagnostics.locate(function, offset)).to_string()).filter(|place| !place.is_empty())
+    }
+
+    /// A symbol's name as messages show it.
+    pub fn demangle(&self, name: Bytes<'_>) -> String {
+        host!(self.diagnostics.demangle(name)).to_string()
+    }
+
     fn report(&self, severity: u32, message: impl Display) {
         let message = message.to_string();
         host!(self.diagnostics.report(severity, text(&message)));
@@ -214,6 +229,12 @@ impl<'a> Value<'a> {
 
     pub fn as_str(self) -> Option<&'a str> {
         str::from_utf8(self.text.get()).ok().filter(|_| self.kind == abi::TYPE_STRING)
+    }
+
+    pub fn as_paths(self) -> Option<Vec<&'a Path>> {
+        let paths = self.text.get().split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        (self.kind == abi::TYPE_PATHS)
+            .then(|| paths.map(|path| Path::new(std::ffi::OsStr::from_bytes(path))).collect())
     }
 
     pub fn as_path(self) -> Option<&'a Path> {

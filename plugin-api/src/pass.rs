@@ -36,6 +36,7 @@ impl Info {
             descriptors: Array::EMPTY,
             consulted: Array::EMPTY,
             assumed: Array::EMPTY,
+            repeats: 0,
         })
     }
 
@@ -49,6 +50,12 @@ impl Info {
     /// Lets a pipeline put it at `stage` too.
     pub const fn also_at(mut self, stage: u32) -> Self {
         self.0.other_stages |= 1 << stage;
+        self
+    }
+
+    /// Has it run again at a later stage. [`Link::stage`] tells the runs apart.
+    pub const fn again_at(mut self, stage: u32) -> Self {
+        self.0.repeats |= 1 << stage;
         self
     }
 

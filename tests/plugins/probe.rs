@@ -4,6 +4,7 @@ use warpld_plugin::abi::{self, Bytes, Descriptor, Fact, Setting, Word};
 use warpld_plugin::{Info, Link, Pass, Result, tracing};
 
 const LENGTH: Fact<'static> = Fact::new("length", 1);
+const IN_FLIGHT: Fact<'static> = Fact::new("in-flight", 1);
 const WAIT_BIT: u64 = 1 << (116 - 64);
 
 const fn anywhere(name: &'static str) -> Info {
@@ -12,7 +13,7 @@ const fn anywhere(name: &'static str) -> Info {
         info = info.also_at(stage);
         stage += 1;
     }
-    info.options(SCRIPT_OPTIONS).knobs(KNOBS).emits(KINDS)
+    info.options(SCRIPT_OPTIONS).knobs(KNOBS).emits(KINDS).consults(&[IN_FLIGHT])
 }
 
 const KINDS: &[Descriptor<'static>] = &[
@@ -121,6 +122,15 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
             abi::PLACE_BEFORE,
             &[link.assemble_lines("@P6 BRA 0x0")?[0].to(target.parse()?)],
         ),
+        ["address", name, index, line, variable] => {
+            let new = link.assemble_lines(&line.replace('_', " "))?[0].relocated(
+                abi::RELOCATION_LOW,
+                symbol(variable),
+                4,
+            );
+            link.insert(function(name), index.parse()?, abi::PLACE_BEFORE, &[new]);
+        }
+        ["assumed", name] => link.info(format!("{} bytes", link.fact(IN_FLIGHT, function(name)).len())),
         ["remove", name, index] => link.remove(function(name), index.parse()?),
         ["operand", name, index, operand, value] => {
             let word = link.with_operand(

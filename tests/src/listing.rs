@@ -92,8 +92,8 @@ fn is_moved_constant(old: &Line, new: &Line, code: &[Line]) -> bool {
     let has = |offset: i64, mnemonic: &str| {
         code.get(offset as usize / 16).is_some_and(|line| line.text.contains(mnemonic))
     };
-    let is_same_otherwise = old.text.replace(&format!("{:#x}", before.abs()), "")
-        == new.text.replace(&format!("{:#x}", after.abs()), "");
+    let is_same_otherwise = old.text.replacen(&format!("{:#x}", before.abs()), "", 1)
+        == new.text.replacen(&format!("{:#x}", after.abs()), "", 1);
     is_same_otherwise
         && (old.text.contains("BRX") && after == -(new.offset as i64 + 16)
             || has(before - 16, "CALL") && after == 2 * before

@@ -17,5 +17,7 @@ mod partial;
 mod plugins;
 mod random;
 mod sandbox;
+mod sanitizer;
 mod scale;
+mod schedule;
 mod toolkits;

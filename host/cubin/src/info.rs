@@ -38,6 +38,7 @@ named_numbers! {
         TCGEN05_2CTA_USED = 0x52,
         REG_RECONFIG = 0x54,
         ANNOTATIONS = 0x55,
+        STACK_CANARY_TRAP_OFFSETS = 0x57,
         SANITIZE = 0x5c,
         MERCURY_ISA_VERSION = 0x5f,
         CLUSTER_LAUNCH_CONTROL_USED = 0x62,

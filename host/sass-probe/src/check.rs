@@ -10,6 +10,12 @@ use sass::{File, Flow, Instruction, Isa, RegisterSet, Registers, SIZE};
 
 use crate::nvdisasm::{self, Said};
 
+/// nvdisasm does not list these.
+const UNLISTED: [Registers; 2] = [
+    Registers { file: File::Uniform, first: 0, count: 4 },
+    Registers { file: File::Uniform, first: 63, count: 192 },
+];
+
 /// How one architecture's tables did.
 #[derive(Default)]
 pub struct Score {
@@ -107,7 +113,8 @@ fn difference(isa: &Isa, instruction: Instruction<'_>, said: &Said) -> Option<St
     let packed = [("PR", File::Predicate), ("UPR", File::UniformPredicate)]
         .into_iter()
         .filter(|(name, _)| ours.contains(&format!(" {name},")));
-    let unlisted: RegisterSet = packed.map(|(_, file)| file).chain([File::Barrier]).map(whole).collect();
+    let unlisted: RegisterSet =
+        packed.map(|(_, file)| file).chain([File::Barrier]).map(whole).chain(UNLISTED).collect();
     let (reads, writes) = instruction.registers();
     let differs = |ours: RegisterSet, theirs: RegisterSet| ours.without(unlisted) != theirs.without(unlisted);
     let is_wrong = !matches!(instruction.flow(), Flow::Call | Flow::Return)

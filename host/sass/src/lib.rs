@@ -31,6 +31,11 @@ pub use register::{File, RegisterSet, Registers};
 /// The size of every instruction, in bytes.
 pub const SIZE: u64 = 16;
 
+/// Whether a word is a `BPT`, on any architecture. This needs no tables.
+pub fn is_trap(word: u128) -> bool {
+    word & form::OPCODE == 0x95c
+}
+
 /// The instructions of a function's code.
 pub fn words(code: &[u8]) -> impl ExactSizeIterator<Item = u128> + Clone {
     code.as_chunks().0.iter().map(|&word| u128::from_le_bytes(word))

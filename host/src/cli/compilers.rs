@@ -42,7 +42,7 @@ pub struct Compilers {
     #[arg(long, value_name = "N")]
     split_compile_extended: Option<u32>,
     /// Whether compiled code gets stack canaries [default: as ptxas decides]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     device_stack_protector: Option<bool>,
     /// The smallest frame that gets a canary
     #[arg(long, value_name = "BYTES")]

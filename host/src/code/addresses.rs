@@ -116,6 +116,7 @@ impl Code<'_, '_> {
                 ("BRX" | "BRXU" | "JMP" | "JMX" | "JMXU", _) | ("RPCMOV", Some(_)) => {
                     Err("goes to an address that no table or relocation gives".into())
                 }
+                ("LEPC" | "ULEPC", _) if self.is_argument(index, is_relocated) => Ok(Vec::new()),
                 ("LEPC" | "ULEPC", _) => self.computed_return(index, is_relocated),
                 _ => Ok(Vec::new()),
             };
@@ -149,6 +150,9 @@ impl Code<'_, '_> {
             _ if instruction.mnemonic().ends_with("LEPC") => {
                 match target.checked_sub(1).filter(|&call| self.instructions[call].flow() == Flow::Call) {
                     Some(call) => Ok(vec![relative(number, Meaning::Return(call), 0)]),
+                    None if self.is_argument(index, is_relocated) => {
+                        Ok(vec![relative(number, Meaning::Own(target.min(self.instructions.len() - 1)), 0)])
+                    }
                     None => Err("takes an address that is not a return address".into()),
                 }
             }
@@ -229,6 +233,22 @@ impl Code<'_, '_> {
             }
             _ => Err("has no return address that can be told from other constants".into()),
         }
+    }
+
+    /// Whether the address that an `LEPC` takes goes unchanged to a call whose return address needs no change, as
+    /// a sanitizer's hooks get theirs.
+    fn is_argument(&self, lepc: usize, is_relocated: &[bool]) -> bool {
+        let address = self.instructions[lepc].registers().1;
+        let computes = |later: &Instruction<'_>| {
+            address.without(later.registers().0) != address
+                && !later.text(0).split(' ').take(2).any(|word| word == "MOV" || word.starts_with("IMAD.MOV"))
+        };
+        let call =
+            (lepc..self.instructions.len()).find(|&index| self.instructions[index].flow() == Flow::Call);
+        call.is_some_and(|call| {
+            !self.instructions[lepc + 1..call].iter().any(computes)
+                && matches!(self.return_address(call, is_relocated), Ok(None))
+        })
     }
 
     /// Before sm_90, a return address is that of an `LEPC` plus the difference of two offsets.

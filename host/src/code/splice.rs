@@ -92,7 +92,7 @@ impl<'p> Stream<'p> {
     }
 
     /// Later instructions may count on its waits and its cycles. If the one before cannot take the cycles
-    /// over, a `NOP` does.
+    /// over, a `NOP` does. A pass that schedules anew avoids that by setting the stall to 0 first.
     fn remove(&mut self, control: Control, can_merge: bool, nop: u128) {
         let previous = self.words.last_mut().filter(|_| can_merge);
         match previous
@@ -108,6 +108,8 @@ impl<'p> Stream<'p> {
                 .apply(*word & !Control::REUSE);
                 self.owed_waits |= control.wait;
             }
+            // With no cycles to keep, only the waits are owed.
+            None if control.stall == 0 => self.owed_waits |= control.wait,
             None => self.push(Control { write: None, read: None, ..control }.apply(nop)),
         }
     }

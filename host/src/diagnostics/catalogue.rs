@@ -98,6 +98,9 @@ catalogue! {
          too.";
     LTO_OPTION_SPREAD = Info "lto-option-spread",
         "LTO compiles all inputs as one, so an option that only some were compiled with applies to all.";
+    LTO_DROPS_CHECKS = Warning "lto-drops-checks",
+        "ptxas adds stack canaries and sanitizer calls, and under -dlto it runs at link time, with the link's \
+         options. It adds no canaries to a whole program.";
     LTO_OPTION_MISMATCH = Fatal "lto-option-mismatch",
         "LTO compiles all inputs as one, and they were compiled with options that contradict each other. \
          Give all the same.";

@@ -180,6 +180,11 @@ impl<'l, 'a> Reader<'l, 'a> {
                     file: source.name.clone(),
                     fatbin: entry.alone(),
                     options: text(entry.options).into_owned(),
+                    ptxas_options: entries
+                        .iter()
+                        .find(|other| other.kind == Kind::PTX)
+                        .map(|ptx| text(ptx.options).into_owned())
+                        .unwrap_or_default(),
                 });
                 continue;
             }

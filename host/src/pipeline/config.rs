@@ -91,7 +91,8 @@ pub struct Config {
 
 impl Config {
     pub fn read(request: Request) -> Result<Self, Diagnostic> {
-        let mut config = request.pipeline.map_or_else(|| Ok(Self::default()), |path| Self::named(&path))?;
+        let pipeline = request.pipeline.filter(|path| path.as_os_str() != BUILT_IN[0].0);
+        let mut config = pipeline.map_or_else(|| Ok(Self::default()), |path| Self::named(&path))?;
         config.defaults = File { path: Path::new("default"), text: DEFAULT }.parse()?.passes;
         config
             .plugins
@@ -280,6 +281,11 @@ impl<'t> File<'t> {
                     i64::from_str_radix(value.as_str(), value.radix()).ok().map(Value::Integer)
                 }
                 DeValue::String(value) => Some(Value::String(value.to_string())),
+                DeValue::Array(items) => items
+                    .iter()
+                    .map(|item| item.get_ref().as_str().map(PathBuf::from))
+                    .collect::<Option<_>>()
+                    .map(Value::Paths),
                 _ => None,
             };
             let value =

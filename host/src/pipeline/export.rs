@@ -31,6 +31,9 @@ impl Pipeline {
         let mut literal = |value: &Value| match value {
             Value::String(text) => quoted(text),
             Value::Path(path) => quoted(&moved(path)),
+            Value::Paths(paths) => {
+                format!("[{}]", paths.iter().map(|path| quoted(&moved(path))).collect::<Vec<_>>().join(", "))
+            }
             plain => plain.to_string(),
         };
         for step in self.steps()? {

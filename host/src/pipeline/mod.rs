@@ -14,6 +14,7 @@ use std::time::Instant;
 use warpld_plugin::abi;
 
 pub use config::Request;
+use origin::Located;
 
 use crate::diagnostics::{Diagnostic, Outcome, Severity, catalogue};
 use crate::link::{self, Link};
@@ -122,6 +123,14 @@ impl Pipeline {
                 return Err(link.diagnostics.fatal(named.origin.error(text)));
             }
         }
+        let runs = |name: &&Located<String>| steps.iter().any(|step| step.name() == name.value);
+        if let Some(name) =
+            self.config.assignments.iter().filter_map(|given| given.pass.as_ref()).find(|name| !runs(name))
+        {
+            return Err(link
+                .diagnostics
+                .fatal(name.origin.error(format!("'{}' needs a link, and this is a rewrite", name.value))));
+        }
         self.run_steps(link, steps, inspection)
     }
 
@@ -130,7 +139,13 @@ impl Pipeline {
         diagnostics.emit_all(self.idle_requests(&steps, inspection))?;
         link.outputs.keep_in_memory = steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
 
-        link.requests.has_passes = steps.iter().any(|step| matches!(step, Step::Pass(_)));
+        // A default pass changes nothing until it is given an option.
+        let is_idle = |run: &Invocation<'_>| {
+            run.pass.file.is_none()
+                && run.options.iter().all(Option::is_none)
+                && self.config.defaults.iter().any(|name| name.value == run.pass.name)
+        };
+        link.requests.has_passes = steps.iter().any(|step| matches!(step, Step::Pass(run) if !is_idle(run)));
 
         let mut facts = FactStore::new();
         let last_of_code = steps.iter().rposition(|step| step.stage() == abi::STAGE_CODE);

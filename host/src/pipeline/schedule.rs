@@ -81,7 +81,9 @@ pub fn order<'r>(config: &Config, registry: &'r Registry) -> Result<Vec<Step<'r>
         placed.push((entry.preferred(), entry, &name.origin));
     }
     placed.extend(place_listed(&config.passes, registry)?);
-    for name in &config.added {
+    for name in config.added.iter().filter(|name| {
+        !is_among(&config.defaults, name) || PHASES.iter().any(|phase| phase.name == name.value)
+    }) {
         let entry = Entry::find(name, registry)?;
         // An edit belongs before the passes that schedule it.
         let schedules = |(_, other, _): &(_, Entry<'_>, _)| matches!(other, Entry::Pass(pass) if AFTER_EDITS.contains(&&*pass.name));
@@ -92,6 +94,13 @@ pub fn order<'r>(config: &Config, registry: &'r Registry) -> Result<Vec<Step<'r>
             .filter(|_| !is_late && entry.preferred() == (abi::STAGE_CODE, true));
         placed.insert(place.unwrap_or(placed.len()), (entry.preferred(), entry, &name.origin));
     }
+    let repeats = |&((first, _), entry, origin): &(Position, Entry<'r>, _)| {
+        let stages = if let Entry::Pass(pass) = entry { pass.repeats } else { 0 };
+        (first + 1..STAGES.len() as u32)
+            .filter(move |stage| stages >> stage & 1 != 0)
+            .map(move |stage| ((stage, true), entry, origin))
+    };
+    placed.splice(..0, placed.iter().flat_map(repeats).collect::<Vec<_>>());
     placed.sort_by_key(|&(position, ..)| position);
 
     let mut steps: Vec<Step<'r>> = Vec::new();

@@ -39,6 +39,12 @@ fn typed(assignment: &Assignment, kind: Type) -> Result<Value, Diagnostic> {
     let value = match (&assignment.value.value, kind) {
         (Given::Text(text), _) => kind.parse(text),
         (Given::Typed(Value::String(path), folder), Type::Path) => Some(Value::Path(folder.join(path))),
+        (Given::Typed(Value::String(path), folder), Type::Paths) => {
+            Some(Value::Paths(vec![folder.join(path)]))
+        }
+        (Given::Typed(Value::Paths(paths), folder), Type::Paths) => {
+            Some(Value::Paths(paths.iter().map(|path| folder.join(path)).collect()))
+        }
         (Given::Typed(value @ Value::Bool(_), _), Type::Bool)
         | (Given::Typed(value @ Value::Integer(_), _), Type::Integer)
         | (Given::Typed(value @ Value::String(_), _), Type::String) => Some(value.clone()),

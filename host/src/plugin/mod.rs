@@ -34,6 +34,8 @@ pub struct Pass {
     pub default_stage: u32,
     /// One bit for each stage at which it may run.
     pub stages: u32,
+    /// One bit for each later stage at which it runs again.
+    pub repeats: u32,
     pub runs_per_function: bool,
     pub options: Vec<Setting>,
     pub knobs: Vec<Setting>,
@@ -80,6 +82,7 @@ pub enum Type {
     Integer,
     String,
     Path,
+    Paths,
 }
 
 #[derive(Clone)]
@@ -88,6 +91,7 @@ pub enum Value {
     Integer(i64),
     String(String),
     Path(PathBuf),
+    Paths(Vec<PathBuf>),
 }
 
 impl Type {
@@ -106,6 +110,7 @@ impl Type {
                 .map(Value::Integer),
             Self::String => Some(Value::String(text.into())),
             Self::Path => Some(Value::Path(text.into())),
+            Self::Paths => Some(Value::Paths(text.split_terminator(':').map(PathBuf::from).collect())),
         }
     }
 }
@@ -117,6 +122,7 @@ impl fmt::Display for Type {
             Self::Integer => "an integer",
             Self::String => "a string",
             Self::Path => "a path",
+            Self::Paths => "one or more paths",
         })
     }
 }
@@ -128,6 +134,9 @@ impl fmt::Display for Value {
             Self::Integer(value) => value.fmt(out),
             Self::String(value) => value.fmt(out),
             Self::Path(value) => value.display().fmt(out),
+            Self::Paths(paths) => {
+                paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":").fmt(out)
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ use crate::diagnostics::{Descriptor, catalogue, cause, last_words};
 
 const ENTRY: &str = "warpld_plugin_entry";
 const BUILT_IN: &[abi::Pass<'static>] = &[
+    export::describe::<warpld_sanitizer::Sanitizer>(),
     export::describe::<warpld_mercury::Decode>(),
     export::describe::<warpld_converter::Dce>(),
     export::describe::<warpld_converter::CopyProp>(),
@@ -143,13 +144,13 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
     if !is_plain_name(&name) {
         return Err("needs a name of letters, digits, '-' and '_'".into());
     }
-    if pass.stage as usize >= STAGES.len() || pass.other_stages >> STAGES.len() != 0 {
+    if pass.stage as usize >= STAGES.len() || (pass.other_stages | pass.repeats) >> STAGES.len() != 0 {
         return Err("names an unknown stage".into());
     }
     let stages = pass.other_stages | 1 << pass.stage;
     let runs_per_function = match pass.scope {
         abi::SCOPE_LINK => false,
-        abi::SCOPE_FUNCTION if stages == 1 << abi::STAGE_CODE => true,
+        abi::SCOPE_FUNCTION if stages | pass.repeats == 1 << abi::STAGE_CODE => true,
         abi::SCOPE_FUNCTION => return Err("has function scope, which only the code stage allows".into()),
         _ => return Err("names an unknown scope".into()),
     };
@@ -171,6 +172,7 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         file: file.map(Path::to_owned),
         default_stage: pass.stage,
         stages,
+        repeats: pass.repeats,
         runs_per_function,
         options: settings(pass.options)?,
         knobs: settings(pass.knobs)?,
@@ -190,6 +192,7 @@ fn read_setting(setting: &abi::Setting<'_>) -> Result<Setting, String> {
         abi::TYPE_INTEGER => Type::Integer,
         abi::TYPE_STRING => Type::String,
         abi::TYPE_PATH => Type::Path,
+        abi::TYPE_PATHS => Type::Paths,
         _ => return Err(format!("gives '{name}' an unknown type")),
     };
     let parse = || {

@@ -82,8 +82,8 @@ impl<'c> Call<'c, '_, '_> {
         array
     }
 
-    pub fn lend_text(&self, text: String) -> abi::Bytes<'static> {
-        let array = self.lend(text.into_bytes());
+    pub fn lend_text(&self, text: impl Into<Vec<u8>>) -> abi::Bytes<'static> {
+        let array = self.lend(text.into());
         // SAFETY: the bytes are kept until the call ends, which is as long as the ABI promises them.
         #[expect(unsafe_code)]
         abi::Bytes::new(unsafe { std::slice::from_raw_parts(array.data.cast(), array.count) })

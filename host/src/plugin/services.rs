@@ -13,7 +13,7 @@ use super::edits::Edit;
 use super::registry::rows;
 use super::run::{Call, Stored, edits_of};
 use super::{Fact, Setting, Value, decoded};
-use crate::diagnostics::{Descriptor, catalogue};
+use crate::diagnostics::{Descriptor, catalogue, readable};
 use crate::explain::Place;
 
 pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const c_void {
@@ -115,6 +115,9 @@ static EDITS: abi::Edits = abi::Edits {
         controls: copied(controls)
     }),
     reserve_stack: edit!(|function: u32, size: u32| Edit::ReserveStack { function, size }),
+    set_data: edit!(|symbol: u32, contents: Bytes<'_>, pointers: Array| {
+        Edit::SetData { symbol, contents: contents.get().into(), pointers: copied(pointers) }
+    }),
 };
 
 extern "C" fn with_control(word: Word, control: abi::Control) -> Word {
@@ -194,6 +197,7 @@ static SASS: abi::Sass = abi::Sass {
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };
 
 fn setting<'v>(
+    call: &Call<'_, '_, '_>,
     declared: &[Setting],
     values: &'v [Option<Value>],
     name: Bytes<'_>,
@@ -211,6 +215,14 @@ fn setting<'v>(
             Some(Value::String(value)) => {
                 abi::Value { kind: abi::TYPE_STRING, text: Bytes::new(value.as_bytes()), ..UNSET }
             }
+            Some(Value::Paths(paths)) => {
+                let ended = paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0]));
+                abi::Value {
+                    kind: abi::TYPE_PATHS,
+                    text: call.lend_text(ended.copied().collect::<Vec<_>>()),
+                    ..UNSET
+                }
+            }
             Some(Value::Path(value)) => {
                 abi::Value { kind: abi::TYPE_PATH, text: Bytes::new(value.as_os_str().as_bytes()), ..UNSET }
             }
@@ -221,10 +233,10 @@ fn setting<'v>(
 static SETTINGS: abi::Settings = abi::Settings {
     size: size_of::<abi::Settings>() as u32,
     option: service!(|call, name: Bytes<'_>| -> abi::Value<'static> {
-        setting(&call.invocation.pass.options, &call.invocation.options, name)
+        setting(call, &call.invocation.pass.options, &call.invocation.options, name)
     } else UNSET),
     knob: service!(|call, name: Bytes<'_>| -> abi::Value<'static> {
-        setting(&call.invocation.pass.knobs, &call.invocation.knobs, name)
+        setting(call, &call.invocation.pass.knobs, &call.invocation.knobs, name)
     } else UNSET),
 };
 
@@ -318,4 +330,10 @@ static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
     is_shown: service!(|call, code: Bytes<'_>| -> u32 {
         call.invocation.pass.descriptor(code).map(|kind| call.view.link.diagnostics.shows(kind).into())
     } else 0),
+    locate: service!(|call, function: u32, offset: u64| -> Bytes<'static> {
+        call.view.locate(function, offset).map(|place| call.lend_text(place))
+    } else Bytes::EMPTY),
+    demangle: service!(|call, name: Bytes<'_>| -> Bytes<'static> {
+        Ok(call.lend_text(readable(name.get())))
+    } else Bytes::EMPTY),
 };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use cubin::debug::source::{self, SourceMap};
 use cubin::elf::{Binding, Home, Space};
 use cubin::info::Value;
 use index_vec::{Idx, IndexVec};
@@ -14,7 +15,7 @@ use super::{STAGES, decoded, ledger, timed};
 use crate::code::{self, Code};
 use crate::link::Link;
 use crate::link::layout::shared::{self, Placed};
-use crate::model::{FunctionId, NameId, Role, SymbolId, SymbolKind};
+use crate::model::{FunctionId, ModuleId, NameId, Role, SymbolId, SymbolKind};
 use crate::output;
 
 /// An error says what the pass did wrong, as a phrase that follows its name.
@@ -35,6 +36,7 @@ pub struct View<'v, 'a> {
     by_name: OnceLock<HashMap<&'v [u8], SymbolId>>,
     by_prototype: OnceLock<HashMap<NameId, Vec<SymbolId>>>,
     image: OnceLock<Vec<u8>>,
+    sources: OnceLock<IndexVec<ModuleId, OnceLock<SourceMap>>>,
 }
 
 /// Checks an id from a pass.
@@ -78,6 +80,7 @@ impl<'v, 'a> View<'v, 'a> {
             by_name: OnceLock::new(),
             by_prototype: OnceLock::new(),
             image: OnceLock::new(),
+            sources: OnceLock::new(),
         }
     }
 
@@ -137,6 +140,19 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(sass::words(code).map(decoded::control).collect())
     }
 
+    pub fn locate(&self, function: u32, offset: u64) -> Answer<String> {
+        let (program, id) = (&self.link.program, self.function_id(function)?);
+        let module = program.function_symbol(id).module;
+        let maps = self.sources.get_or_init(|| program.modules.iter().map(|_| OnceLock::new()).collect());
+        let frames = maps[module]
+            .get_or_init(|| program.source_map(module))
+            .frames(source::address(id.index(), offset));
+        Ok(frames
+            .first()
+            .map(|frame| format!("{}:{}", String::from_utf8_lossy(&frame.file.path), frame.line))
+            .unwrap_or_default())
+    }
+
     fn definition(&self, symbol: SymbolId) -> Option<SymbolId> {
         (self.stage >= abi::STAGE_RESOLVED).then(|| self.link.resolution.of(symbol))
     }
@@ -162,10 +178,17 @@ impl<'v, 'a> View<'v, 'a> {
     }
 
     pub fn modules(&self) -> Answer<&[abi::Module<'v>]> {
-        let rows = self.link.program.modules.iter().map(|module| abi::Module {
+        let program = &self.link.program;
+        let start = |id: usize| {
+            program.functions.raw.partition_point(|function| program.sections[function.code].module < id)
+                as u32
+        };
+        let rows = program.modules.iter().enumerate().map(|(id, module)| abi::Module {
             name: Bytes::new(module.name.as_bytes()),
             virtual_arch: module.note.virtual_arch.into(),
             toolkit: module.note.release.0,
+            first_function: start(id),
+            function_count: start(id + 1) - start(id),
         });
         Ok(self.modules.get_or_init(|| rows.collect()))
     }

@@ -54,7 +54,7 @@ pub struct Flight {
 
 /// A quick test for whether a register can be among those pending.
 fn filter_bit(register: u16) -> u128 {
-    1 << ((register + (register >> 8) * 25) % 128)
+    1 << (register.wrapping_add((register >> 8) * 25) % 128)
 }
 
 impl Flight {

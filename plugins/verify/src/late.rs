@@ -22,6 +22,8 @@ struct Flight {
     guard_holds: bool,
     /// After a call of a subroutine: where that will return to.
     returns_to: Option<usize>,
+    /// The scoreboards that do not count it yet, which takes two cycles.
+    unready: u8,
 }
 
 impl Flight {
@@ -34,6 +36,7 @@ impl Flight {
             && weaker(self.sources, other.sources)
             && (self.counted == abi::NO_SCOREBOARD
                 || self.counted == other.counted && self.younger <= other.younger)
+            && other.unready & !self.unready == 0
             && self.returns_to.is_none_or(|site| other.returns_to == Some(site))
             && (other.guard_holds || !self.guard_holds)
     }
@@ -62,6 +65,7 @@ pub fn check(code: &Code<'_>, hazards: &mut Vec<Hazard>) {
             counted: if write & code.named != 0 { control.write } else { abi::NO_SCOREBOARD },
             younger: 0,
             returns_to: None,
+            unready: if control.stall == 1 { write | read } else { 0 },
             guard_holds: !code.changes_guard(producer, producer),
         };
         if start.results.or(start.sources).is_some() {
@@ -117,7 +121,7 @@ fn step(
 ) -> Result<Option<Flight>, Hazard> {
     let (own, timing, control) =
         (&code.model.instructions[producer], &code.model.instructions[index], code.controls[index]);
-    let mut waits = control.wait;
+    let mut waits = control.wait & !std::mem::take(&mut flight.unready);
     if timing.limit == 0 || timing.limited_scoreboard == flight.counted && flight.younger >= timing.limit {
         waits |= Control::bit(timing.limited_scoreboard);
     }
@@ -137,6 +141,7 @@ fn step(
     let hazard = |what: String, boards: u8| {
         let remedy = match boards {
             0 => "the earlier one needs a scoreboard, and the later one a wait for it".into(),
+            _ if boards & control.wait != 0 => "it waits too soon: the earlier one needs a stall of 2".into(),
             _ => format!("it needs a wait for scoreboard {}", boards.trailing_zeros()),
         };
         Err(Hazard { producer, consumer: index, what, remedy })

@@ -1,14 +1,12 @@
 //! Follows each instruction for as many cycles as anything can depend on it, counting stalls alone.
 
-use warpld_plugin::abi::{self, Access, Control};
+use warpld_plugin::abi::{self, Access};
 
 use crate::Hazard;
 use crate::code::{Code, verb};
 
 /// No distance from a read or from a barrier is longer.
 const SHORT_REACH: u32 = 8;
-/// A scoreboard counts an operation only from this many cycles after it issues.
-const SCOREBOARD_DELAY: u32 = 2;
 
 pub fn check(code: &Code<'_>, hazards: &mut Vec<Hazard>) {
     let mut paths = Vec::new();
@@ -27,7 +25,7 @@ pub fn check(code: &Code<'_>, hazards: &mut Vec<Hazard>) {
             });
         }
         check_reuse(code, producer, hazards);
-        let least = if own.has(abi::TIMING_SYNCHRONISES) { SHORT_REACH } else { SCOREBOARD_DELAY };
+        let least = if own.has(abi::TIMING_SYNCHRONISES) { SHORT_REACH } else { 0 };
         let reach = accesses
             .iter()
             .filter(|access| !access.is_late())
@@ -47,11 +45,6 @@ pub fn check(code: &Code<'_>, hazards: &mut Vec<Hazard>) {
                 let remedy = format!("the stalls between them add up to {cycles}, and {needed} are needed");
                 hazards.push(Hazard { producer, consumer: index, what, remedy });
             };
-            if cycles < SCOREBOARD_DELAY
-                && later.wait & (Control::bit(control.write) | Control::bit(control.read)) != 0
-            {
-                report("waits too soon for the scoreboard of".into(), SCOREBOARD_DELAY);
-            }
             if !timing.has(abi::TIMING_IS_COVERED) {
                 continue;
             }

@@ -34,7 +34,7 @@ impl Sandbox {
     }
 
     /// A function's instructions as nvdisasm prints them, with offsets for labels.
-    fn code_of(&self, cubin: &str, function: &str) -> Vec<String> {
+    pub fn code_of(&self, cubin: &str, function: &str) -> Vec<String> {
         let mut listing = listing::parse(&listing::nvdisasm(&self.path(cubin), &["-c"]), |offset| offset);
         listing.remove(&format!(".text.{function}")).unwrap().into_iter().map(|line| line.text).collect()
     }

@@ -11,7 +11,9 @@ const NOP: &str = "--load-plugin nop/libnop.so --pass nop --suppress no-capsule"
 /// The code addresses in debug information, as other readers than nvdisasm see them.
 fn debug_addresses(sandbox: &Sandbox, cubin: &str) -> Vec<u64> {
     let (dump, image) = (sandbox.run(&format!("cuobjdump -elf {cubin}")), sandbox.read(cubin));
-    let frames = dump.lines().filter_map(|line| {
+    // A dead function's frame stays, with a range of 0.
+    let entries = dump.split("Debug Frame Description Entry").filter(|entry| !entry.contains("N/A"));
+    let frames = entries.flat_map(str::lines).filter_map(|line| {
         let advance =
             line.trim().strip_prefix("DW_CFA_advance_loc4 delta ").and_then(|delta| delta.parse().ok());
         advance.or_else(|| {

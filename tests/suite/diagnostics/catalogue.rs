@@ -142,6 +142,7 @@ fn compilers() {
     log.sandbox.run("nvcc -gencode=arch=compute_90,code=lto_90 -dc kernel.cu");
     log.sandbox.run("nvcc -arch=sm_90 -dlto -dc -maxrregcount 40 library.cu -o limited.o");
     log.sandbox.run("nvcc -arch=sm_90 -dlto -dc -ftz=true library.cu -o fast.o");
+    log.link("lto-drops-checks", &lto("kernel.o limited.o -maxrregcount 40 --device-stack-protector"));
     log.link("partial-lto", &lto("kernel.o library.cubin"));
     log.link("no-lto-input", &lto("library.cubin"));
     log.link("lto-needed", "-arch sm_90 kernel.o");

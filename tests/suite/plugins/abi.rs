@@ -60,7 +60,7 @@ fn build_later_host(sandbox: &Sandbox) {
     sandbox.run(&format!("cp -r {root}/Cargo.toml {root}/Cargo.lock {root}/host {root}/plugin-api {root}/plugins {root}/config later"));
     // Other versions keep these crates apart from the real ones in the shared target folder.
     edit(&sandbox.path("later/Cargo.toml"), |text| {
-        text.replace(", \"tests\"]", "]").replace("\"\nedition", "+later\"\nedition")
+        text.replace(" \"tests\",", "").replace("\"\nedition", "+later\"\nedition")
     });
     edit(&sandbox.path("later/plugin-api/Cargo.toml"), |text| {
         text.replace("\"\nedition", "+later\"\nedition")

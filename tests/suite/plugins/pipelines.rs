@@ -168,7 +168,23 @@ fn a_run_can_be_looked_into() {
     let sandbox = Sandbox::with_probe();
     let times = sandbox.said("--load-plugin probe.so --pass idle --time-passes");
     let names: Vec<_> = times.iter().map(|line| line.split_once(" ms  ").unwrap().1).collect();
-    assert_eq!(names, ["load", "resolve", "prune", "idle", "resources", "layout", "relocate", "write"]);
+    assert_eq!(
+        names,
+        [
+            "load",
+            "sanitizer",
+            "resolve",
+            "sanitizer",
+            "prune",
+            "sanitizer",
+            "idle",
+            "verify",
+            "resources",
+            "layout",
+            "relocate",
+            "write"
+        ]
+    );
 
     let printed = sandbox.warpld(&format!("{SAMPLE} -o out.cubin --print-after layout")).stderr;
     for line in [

@@ -20,6 +20,8 @@ pub struct Ir {
     pub file: String,
     pub fatbin: Vec<u8>,
     pub options: String,
+    /// Those that ptxas would get for the same code without LTO, if the input has it as PTX too.
+    pub ptxas_options: String,
 }
 
 pub enum Product {
@@ -63,6 +65,7 @@ pub fn compile(
         let kind = if is_warning { &catalogue::COMPILER_WARNING } else { &catalogue::COMPILER_INFO };
         messages.push(kind.with("NVVM remarked on the LTO IR").notes(compiled.remarks));
     }
+    messages.extend(recorded::losses(inputs, &options.compilers.ptxas, is_whole));
     if options.compilers.emit_ptx {
         return Ok(Product::Finished(compiled.ptx));
     }

@@ -58,3 +58,33 @@ pub fn reconcile(
     MUST_MATCH.into_iter().try_for_each(|name| agreed(name, &name.replace('_', "-")).map(drop))?;
     Ok(Spread { max_registers, line_info })
 }
+
+/// Warnings for the protection and the instrumentation that inputs asked for, and that ptxas will not add.
+pub fn losses(inputs: &[Ir], given: &[String], is_whole: bool) -> Vec<Diagnostic> {
+    fn value<'w>(words: impl Iterator<Item = &'w str>, option: &str) -> Option<&'w str> {
+        let mut words = words
+            .flat_map(|word| word.split([' ', '=', '\0']))
+            .skip_while(|word| word.trim_start_matches('-') != option);
+        words.nth(1).filter(|&value| value != "false")
+    }
+    let features = [
+        (
+            "device-stack-protector",
+            "stack protection",
+            is_whole,
+            "link with -Xnvlink --force-partial-lto,--device-stack-protector=true",
+        ),
+        ("sanitize", "instrumentation", false, "link with -Xnvlink -Xptxas=-sanitize=memcheck"),
+    ];
+    let lost = |(option, feature, is_impossible, cure): (&str, &str, bool, &str)| {
+        let asker = inputs.iter().find(|input| value([&*input.ptxas_options].into_iter(), option).is_some());
+        let is_given = value(given.iter().map(String::as_str), option).is_some();
+        let asker =
+            asker.map(|input| format!("'{}'", input.file)).or(is_given.then(|| "the command line".into()))?;
+        let warning =
+            catalogue::LTO_DROPS_CHECKS.with(format!("LTO drops the {feature} that {asker} asks for"));
+        (is_impossible || !is_given)
+            .then(|| warning.note(format!("to keep it, {cure}, or compile without -dlto")))
+    };
+    features.into_iter().filter_map(lost).collect()
+}

@@ -8,7 +8,7 @@ use cubin::{Image, Result, malformed};
 
 use super::Reader;
 use crate::input::Bytes;
-use crate::model::{Module, NameId, Role, Section, SymbolId};
+use crate::model::{FunctionId, Module, NameId, Role, Section, SymbolId};
 
 impl<'a> Reader<'_, 'a> {
     fn copied(&self, header: &SectionHeader) -> Result<&'a [u8]> {
@@ -25,8 +25,9 @@ impl<'a> Reader<'_, 'a> {
                 SectionType::PROTOTYPE => self.prototypes(&header)?,
                 SectionType::INFO if header.info == 0 => attributes = self.module_attributes(&header)?,
                 SectionType::INFO => {
-                    let owner = self.owner(&header)?;
-                    self.program.functions[owner].attributes = Some(self.attributes(&header)?);
+                    let (owner, records) = (self.owner(&header)?, self.attributes(&header)?);
+                    self.check_canaries(owner, records)?;
+                    self.program.functions[owner].attributes = Some(records);
                 }
                 SectionType::COMPAT => compat = Records::parse(self.copied(&header)?)?,
                 SectionType::NOTE if header.flags & flags::TOOL_NOTE != 0 => {
@@ -86,6 +87,23 @@ impl<'a> Reader<'_, 'a> {
             externs.chain(record.subject()).try_for_each(|index| self.symbol_id(index).map(drop))?;
         }
         Ok(records)
+    }
+
+    /// The driver tells a smashed stack from other traps by these offsets.
+    fn check_canaries(&self, function: FunctionId, records: Records<'a>) -> Result<()> {
+        let code = self.program.sections[self.program.functions[function].code].contents;
+        for offset in
+            records.get(Attribute::STACK_CANARY_TRAP_OFFSETS).into_iter().flat_map(|record| record.words())
+        {
+            let word = code
+                .get(offset as usize..)
+                .filter(|_| u64::from(offset) % sass::SIZE == 0)
+                .and_then(|rest| sass::words(rest).next());
+            if !word.is_some_and(sass::is_trap) {
+                malformed!("it lists a stack canary's trap at offset {offset:#x}, and no trap is there");
+            }
+        }
+        Ok(())
     }
 
     fn module_attributes(&mut self, header: &SectionHeader) -> Result<Records<'a>> {

@@ -1,16 +1,20 @@
 //! Variables and sections that a pass adds. Each gets a module of its own, after the inputs.
 
 use cubin::arch::BANK_SIZE;
-use cubin::elf::{Binding, Home, Space, SymbolFlags, names};
+use cubin::elf::{Binding, Home, Relocation, Space, SymbolFlags, names};
 use cubin::info::Records;
 use cubin::note::CudaNote;
+use cubin::reloc::RelocationType;
 use warpld_plugin::abi;
 
-use super::Applied;
+use super::{Applied, symbol_id};
 use crate::diagnostics::text;
 use crate::input::{Bytes, MAX_ALIGN, MAX_SIZE};
 use crate::link::Link;
 use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, SymbolKind, Twin};
+
+const ADDED: &str = "<added by a pass>";
+const POINTER_SIZE: u64 = 8;
 
 fn check_name(name: &[u8]) -> Applied {
     if name.is_empty() || name.contains(&0) {
@@ -42,7 +46,7 @@ fn add_module<'a>(
     });
     module.symbols.extend(symbol);
     module.modules.push(Module {
-        name: "<added by a pass>".into(),
+        name: ADDED.into(),
         image: Bytes::default(),
         symbols: SymbolId::new(0)..module.symbols.next_idx(),
         note: CudaNote { virtual_arch: link.options.arch.number as u16, release: link.format.release },
@@ -99,6 +103,46 @@ pub fn data(
         address_taken_as: None,
     };
     add_module(link, role, size, align, contents, Some(symbol));
+    Ok(())
+}
+
+pub fn set_data(link: &mut Link<'_>, symbol: u32, contents: Vec<u8>, pointers: &[abi::Pointer]) -> Applied {
+    let (id, size) = (link.resolution.of(symbol_id(link, symbol)?), contents.len() as u64);
+    let (program, name) = (&link.program, link.program.symbols[id].text().into_owned());
+    let is_added = program.role_of(id) == Some(Role::GlobalInit) && program.file_of(id) == ADDED;
+    let (Home::Section(section), true, 1..=0xffff_ffff) = (program.symbols[id].home, is_added, size) else {
+        return Err(format!(
+            "'{name}' is not a global variable that a pass added with contents, or cannot have {size} bytes"
+        ));
+    };
+    let check = |pointer: &abi::Pointer| {
+        let target = link.resolution.of(symbol_id(link, pointer.symbol)?);
+        let fits = pointer.offset.is_multiple_of(POINTER_SIZE)
+            && pointer.offset < size / POINTER_SIZE * POINTER_SIZE;
+        let is_global = program.symbols[target].kind == SymbolKind::Variable
+            && matches!(program.role_of(target), Some(Role::Global | Role::GlobalInit));
+        if fits && is_global && program.sections[section].align >= POINTER_SIZE {
+            Ok((pointer.offset, target))
+        } else {
+            Err(format!(
+                "'{name}' cannot have a pointer to '{}' at {:#x}",
+                program.symbols[target].text(),
+                pointer.offset
+            ))
+        }
+    };
+    let pointers = pointers.iter().map(check).collect::<Applied<Vec<_>>>()?;
+    let relocations = |kind| {
+        pointers
+            .iter()
+            .map(|&(offset, symbol)| Relocation { offset, kind, symbol, addend: Some(0) })
+            .collect()
+    };
+    let (contents, section) = (link.storage.keep(contents).data, &mut link.program.sections[section]);
+    (section.size, section.contents, section.relocations) =
+        (size, contents, relocations(RelocationType::G64));
+    section.twin = Some(Box::new(Twin { contents, relocations: relocations(RelocationType::MERCURY_G64) }));
+    link.program.symbols[id].size = size;
     Ok(())
 }
 

@@ -23,6 +23,7 @@ pub enum Edit {
     AddInput(PathBuf),
     AddData { name: Vec<u8>, space: u32, size: u64, align: u64, contents: Vec<u8> },
     AddSection { name: Vec<u8>, contents: Vec<u8> },
+    SetData { symbol: u32, contents: Vec<u8>, pointers: Vec<abi::Pointer> },
     AddRoot(u32),
     Redirect { from: u32, to: u32, exempt: Vec<u32> },
     SetAttribute { function: u32, attribute: u32, format: u32, number: u32, payload: Vec<u8> },
@@ -49,6 +50,7 @@ impl Edit {
             Self::AddInput(_) => ("add_input", LOADED..=LOADED),
             Self::AddData { .. } => ("add_data", LOADED..=LOADED),
             Self::AddSection { .. } => ("add_section", LOADED..=RESOURCES),
+            Self::SetData { .. } => ("set_data", RESOLVED..=RESOURCES),
             Self::AddRoot(_) => ("add_root", LOADED..=RESOLVED),
             Self::Redirect { .. } => ("redirect", RESOLVED..=RESOLVED),
             Self::SetAttribute { .. } => ("set_attribute", LOADED..=CODE),
@@ -102,6 +104,9 @@ pub fn apply(link: &mut Link<'_>, stage: u32, edits: Vec<Edit>) -> Applied {
                 additions::data(link, &name, space, size, align, contents)?
             }
             Edit::AddSection { name, contents } => additions::section(link, name, contents)?,
+            Edit::SetData { symbol, contents, pointers } => {
+                additions::set_data(link, symbol, contents, &pointers)?
+            }
             Edit::AddRoot(symbol) => add_root(link, symbol)?,
             Edit::Redirect { from, to, exempt } => redirects.push(redirect::check(link, from, to, &exempt)?),
             Edit::SetAttribute { function, attribute, format, number, payload } => {

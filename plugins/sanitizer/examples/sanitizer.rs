@@ -1,0 +1,3 @@
+//! `sanitizer` as a plugin file.
+
+warpld_plugin::export!(warpld_sanitizer::Sanitizer);
