@@ -126,6 +126,10 @@ impl Latencies {
                             stalls[earlier / ROLES] =
                                 Latency { safe: cycles, needed: if is_proven { cycles } else { 0 } }
                         }
+                        // More than one stall can give is chance, unless it is proven or follows a matrix product.
+                        _ if cycles > LONGEST_STALL
+                            && !is_proven
+                            && !(role_of(earlier).is_write() && is_matrix_product(line)) => {}
                         _ => rows[earlier].push(Seen { later: kind_of(name)?, cycles, is_sure, is_proven }),
                     }
                 }
@@ -192,7 +196,11 @@ impl Latencies {
         let longest = sure().map(|seen| seen.cycles).max();
         let shortest_read = row.iter().filter(is_plain_read).map(|seen| seen.cycles).min();
         let bound = match (role.is_write(), is_late) {
-            (true, false) => shortest_read.map_or(0, |cycles| cycles + SPREAD).max(LONGEST_STALL),
+            (true, false) if is_product => {
+                shortest_read.map_or(0, |cycles| cycles + SPREAD).max(LONGEST_STALL)
+            }
+            // In Mesa's tables no other result takes longer.
+            (true, false) => LONGEST_STALL,
             (true, true) => shortest_read.unwrap_or(0) + SPREAD,
             (false, false) if is_product => LONGEST_STALL,
             (false, _) => LONGEST_READ,
