@@ -1,6 +1,6 @@
 //! warpld is a CUDA device linker. It takes nvlink's command line and writes an equivalent cubin.
 //!
-//! `docs/architecture.md` describes how the parts fit together.
+//! [`link`] links files and [`link_in_memory`] links bytes. Passes are written against the crate `warpld-plugin`.
 
 mod cli;
 mod code;
@@ -17,7 +17,7 @@ mod text;
 mod toolkit;
 mod workers;
 
-pub use cli::{Error, link, main};
+pub use cli::{Error, link, link_in_memory, main};
 #[doc(hidden)]
 pub use diagnostics::last_words::Allocator;
 pub use diagnostics::{Message, Severity, SourceLine};

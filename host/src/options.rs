@@ -14,7 +14,8 @@ pub struct Options {
     /// `-l` names. They are linked after all of `inputs`.
     pub libraries: Vec<String>,
     pub library_paths: Vec<PathBuf>,
-    pub output: PathBuf,
+    /// `None` if the cubin is to stay in memory.
+    pub output: Option<PathBuf>,
     pub registration_file: Option<PathBuf>,
     pub kept_kernels: KeptKernels,
     /// Keeps dead code, and the symbols that only a debugger needs.
@@ -104,18 +105,13 @@ pub enum Spelling {
 
 impl Options {
     /// For work on one finished cubin, of which nothing is removed or reported as undefined.
-    pub fn for_rewrite(
-        arch: Arch,
-        output: PathBuf,
-        binary_kind: Option<BinaryKind>,
-        threads: Option<NonZeroUsize>,
-    ) -> Self {
+    pub fn for_rewrite(arch: Arch, binary_kind: Option<BinaryKind>, threads: Option<NonZeroUsize>) -> Self {
         Self {
             arch,
             inputs: Vec::new(),
             libraries: Vec::new(),
             library_paths: Vec::new(),
-            output,
+            output: None,
             registration_file: None,
             kept_kernels: KeptKernels::All,
             debug: false,

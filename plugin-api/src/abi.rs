@@ -3,6 +3,8 @@
 //! Structs only grow at the end. Tables start with their size and arrays carry their stride, so
 //! either side can be older than the other's idea of a struct.
 
+#![allow(clippy::unnecessary_cast, reason = "in what `StableAbi` derives for `u8` fields")]
+
 use std::ffi::c_void;
 use std::marker::PhantomData;
 

@@ -4,6 +4,7 @@
 
 pub mod compare;
 pub mod equivalence;
+pub mod fuzz;
 pub mod listing;
 pub mod random;
 pub mod schedule;

@@ -1,8 +1,10 @@
 //! Bad input gets an error that names the file and the cause, and never a crash.
 
+use clap::ValueEnum;
 use cubin::reloc::RelocationType;
+use warpld_tests::fuzz::{Corpus, Fuzzer, Target};
 
-use crate::sandbox::{Sandbox, section};
+use crate::sandbox::{Sandbox, WARPLD, section};
 
 #[test]
 fn unreadable_files_are_all_named() {
@@ -84,33 +86,22 @@ fn a_fatbin_that_lies_about_its_size_is_refused() {
         sandbox.refuse(
             "-arch sm_90 library.fatbin",
             1,
-            &["'library.fatbin'", "does not unpack to the 1099511627776 bytes"],
+            &["'library.fatbin'", "1099511627776 bytes in one compressed entry, and the limit is"],
         );
     }
 }
 
-/// `WARPLD_TEST_MUTATIONS` sets a longer run.
+/// `tests/fuzz` is the long run.
 #[test]
-fn damaged_cubins_never_crash_the_link() {
-    let sandbox = Sandbox::new();
-    let originals = [sandbox.read("kernel.cubin"), sandbox.read("library.cubin")];
-    let mut rng = fastrand::Rng::with_seed(1);
-    for round in 0..std::env::var("WARPLD_TEST_MUTATIONS").map_or(1500, |count| count.parse().unwrap()) {
-        let mut images = originals.clone();
-        let image = &mut images[round % 2];
-        for _ in 0..rng.usize(1..5) {
-            // Most fields are aligned words that hold small numbers.
-            let place = rng.usize(..image.len()) & !(if rng.bool() { 3 } else { 0 });
-            image[place] = if rng.bool() { rng.u8(..32) } else { rng.u8(..) };
-        }
-        sandbox.write("kernel.cubin", &images[0]);
-        sandbox.write("library.cubin", &images[1]);
-        let run = sandbox.warpld(&format!(
-            "{} -v -o /dev/null {}",
-            crate::sandbox::SAMPLE,
-            ["", "-g"][round / 2 % 2]
-        ));
-        assert!(matches!(run.status, Some(0 | 1 | 255)), "round {round}: {run:?}");
+fn a_round_of_each_fuzzer_finds_nothing() {
+    let corpus = Corpus::build(&["data"]);
+    let fuzzer = Fuzzer::new(&corpus, WARPLD.as_ref());
+    for &target in Target::value_variants() {
+        let round = |seed| {
+            fuzzer.round(target, seed).unwrap_or_else(|fault| panic!("{target:?}, seed {seed}: {fault}"))
+        };
+        let taken = (0..100).filter(|&seed| round(seed)).count();
+        assert!((1..100).contains(&taken), "{target:?} should reach both outcomes, but {taken} were taken");
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use crate::arch::{Arch, Variant};
-use crate::{Error, Result, bytes_at, malformed, named_numbers};
+use crate::{Error, Result, bytes_at, limits, malformed, named_numbers};
 
 /// The first bytes of a fatbin.
 pub const MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
@@ -131,6 +131,9 @@ impl<'a> Entry<'a> {
 
     /// The image, decompressed if need be.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
+        if self.flags & (LZ4 | ZSTD) != 0 {
+            limits::check("bytes in one compressed entry", self.full_size, limits::UNPACKED_SIZE)?;
+        }
         let packed_size = self.payload.len() as u64;
         let unpacked = if self.flags & ZSTD != 0 {
             if self.full_size <= packed_size * TRUSTED_RATIO {

@@ -14,7 +14,7 @@ pub mod fatbin;
 pub mod format;
 pub mod host;
 pub mod info;
-
+pub mod limits;
 pub mod note;
 pub mod offsets;
 pub mod portable;

@@ -33,13 +33,17 @@ pub const UNSUPPORTED: [(&str, &str); 10] = [
     ("verbose-tkinfo", "verbose-tkinfo"),
 ];
 
+fn version() -> String {
+    format!("{} (plugin ABI {})", env!("CARGO_PKG_VERSION"), warpld_plugin::abi::ABI_VERSION)
+}
+
 /// An open CUDA device linker that takes nvlink's arguments.
 #[derive(clap::Parser)]
 #[command(
     name = "warpld",
-    version,
+    version = version(),
     args_override_self = true,
-    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld overlay DIR [--cuda ROOT]\n       warpld passes [OPTIONS]\n       warpld explain [CODE]\n       warpld disasm FILE... [OPTIONS]\n       warpld rewrite CUBIN -o FILE [OPTIONS]\n       warpld new-plugin DIR [--lang c]",
+    override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld COMMAND [ARGUMENTS]",
     after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two."
 )]
 pub struct Arguments {
@@ -67,7 +71,7 @@ pub struct Arguments {
     /// Follow the conventions of this CUDA release, and not the toolkit's
     #[arg(long, value_name = "X.Y", value_parser = release)]
     cuda_release: Option<Release>,
-    /// How many threads to use [default: one for each core]
+    /// How many threads to use [default: one for each core, as far as make's jobserver allows]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
@@ -136,6 +140,10 @@ pub struct Arguments {
     /// Write a tar archive that replays this link elsewhere
     #[arg(long, value_name = "FILE", help_heading = REPORTS)]
     pub repro: Option<PathBuf>,
+
+    /// Write the time that each thread spends in each step, for Perfetto
+    #[arg(long, value_name = "FILE", help_heading = REPORTS)]
+    pub trace: Option<PathBuf>,
 
     /// The pointer size, which is always 64
     #[arg(short = 'm', long, value_name = "BITS", value_parser = ["64"], help_heading = DRIVERS)]
@@ -252,12 +260,21 @@ impl Arguments {
     }
 
     /// `None` for a virtual architecture, for which there is nothing to link.
-    pub fn into_options(self, program: &Path, inputs: Vec<PathBuf>) -> Result<Option<Options>, Diagnostic> {
+    pub fn into_options(
+        self,
+        program: &Path,
+        inputs: Vec<PathBuf>,
+        to_memory: bool,
+    ) -> Result<Option<Options>, Diagnostic> {
         let bad = |text: &str| catalogue::BAD_OPTION.with(text);
         if inputs.is_empty() {
             return Err(bad("No input files specified; use option --help for more information"));
         }
-        let output = self.output_file.ok_or_else(no_output)?;
+        match (&self.output_file, to_memory) {
+            (None, false) => return Err(no_output()),
+            (Some(_), true) => return Err(bad("A link in memory returns the cubin, and takes no -o option")),
+            _ => {}
+        }
         let arch = match self.arch {
             Some(Target::Real(arch)) => arch,
             Some(Target::Virtual) => return Ok(None),
@@ -290,7 +307,7 @@ impl Arguments {
         Ok(Some(Options {
             arch,
             inputs,
-            output,
+            output: self.output_file,
             kept_kernels,
             toolkit: Toolkit::new(self.cuda)?
                 .of_release(self.cuda_release)

@@ -1,6 +1,5 @@
 //! `warpld disasm`: the machine code in a file, as text.
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -21,7 +20,7 @@ const BATCH: usize = 256;
 /// Print the machine code in cubins, fatbins, objects, archives, libraries and programs.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld disasm")]
-struct Arguments {
+pub struct Arguments {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Only the code for this architecture
@@ -44,8 +43,7 @@ pub fn parse_arch(text: &str) -> Result<Arch, &'static str> {
     text.strip_prefix("sm_").and_then(Arch::from_suffix).ok_or("expected an architecture such as sm_90")
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics<'_>) -> Outcome {
-    let Some(arguments) = super::parse::<Arguments>(words, diagnostics)? else { return Ok(()) };
+pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
     for path in &arguments.files {
         let (storage, mut has_code) = (Storage::default(), false);
         let cubins = input::cubins(&storage, path).map_err(|problem| diagnostics.fatal(problem))?;

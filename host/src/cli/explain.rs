@@ -1,8 +1,5 @@
 //! `warpld explain`: what a code of a diagnostic means.
 
-use std::ffi::OsString;
-use std::io::Write;
-
 use crate::diagnostics::{Descriptor, Diagnostics, Outcome, printable};
 use crate::pipeline::{Pipeline, Request};
 
@@ -11,15 +8,14 @@ const WIDTH: usize = 100;
 /// Describe a kind of message, or list all kinds. Those of a plugin need the plugin loaded.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld explain")]
-struct Arguments {
+pub struct Arguments {
     /// Such as undefined-reference, or PASS.CODE
     code: Option<String>,
     #[command(flatten)]
     request: Request,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics<'_>) -> Outcome {
-    let Some(Arguments { code, request }) = super::parse(words, diagnostics)? else { return Ok(()) };
+pub fn run(Arguments { code, request }: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
     let text = Pipeline::open(request.or_environment()).and_then(|pipeline| match code {
         Some(code) => pipeline.descriptor(&code, "explain").map(describe),
         None => Ok(pipeline
@@ -28,9 +24,7 @@ pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics<'_>)
             .map(|kind| format!("{:8} {}\n", kind.severity.label(), kind.code))
             .collect()),
     });
-    // A closed pipe is the reader's choice.
-    let _ = std::io::stdout().write_all(text.map_err(|problem| diagnostics.fatal(problem))?.as_bytes());
-    Ok(())
+    super::print(text.map_err(|problem| diagnostics.fatal(problem))?.as_bytes(), diagnostics).map(drop)
 }
 
 fn describe(kind: &Descriptor) -> String {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::session::{self, Caller};
-use crate::diagnostics::{Diagnostics, Message, Renderer, Severity};
+use crate::diagnostics::{Diagnostics, Message, Renderer, Severity, catalogue};
 
 /// A link has failed, and has written no cubin.
 #[derive(Clone, Debug)]
@@ -39,6 +39,31 @@ pub fn link(
     arguments: impl IntoIterator<Item = impl Into<OsString>>,
     on_message: impl FnMut(&Message) + Send,
 ) -> Result<(), Error> {
+    run(Caller::Library, arguments, on_message).map(drop)
+}
+
+/// Like [`link`], but takes inputs that are in memory and returns the cubin, so there is no `-o`.
+///
+/// Each input is a name, which messages use, and the contents of an object, archive, cubin or fatbin. PTX needs
+/// a name that ends in `.ptx`. They are linked in order, before any files that `arguments` name.
+///
+/// ```
+/// let error = warpld::link_in_memory(["-arch=sm_90"], &[("short.cubin", b"\x7fELF")], |_| ()).unwrap_err();
+/// assert!(error.to_string().contains("'short.cubin': it is truncated"));
+/// ```
+pub fn link_in_memory(
+    arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    inputs: &[(&str, &[u8])],
+    on_message: impl FnMut(&Message) + Send,
+) -> Result<Vec<u8>, Error> {
+    run(Caller::InMemory(inputs), arguments, on_message).map(Option::unwrap_or_default)
+}
+
+fn run(
+    caller: Caller<'_>,
+    arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    on_message: impl FnMut(&Message) + Send,
+) -> Result<Option<Vec<u8>>, Error> {
     let (on_message, first_error) = (Mutex::new(on_message), OnceLock::new());
     let callback = |message: &Message| {
         if message.severity >= Severity::DeferredError {
@@ -48,7 +73,10 @@ pub fn link(
     };
     let mut diagnostics = Diagnostics::new(Renderer::plain("warpld"));
     diagnostics.callback = Some(&callback);
+    let linked = session::run(caller, arguments.into_iter().map(Into::into).collect(), &mut diagnostics);
+    if let (Caller::InMemory(_), Ok(None)) = (caller, &linked) {
+        diagnostics.emit(catalogue::BAD_OPTION.with("These arguments ask for no cubin"));
+    }
     // Each failure has been reported as an error.
-    let _ = session::run(Caller::Library, arguments.into_iter().map(Into::into).collect(), &mut diagnostics);
-    first_error.get().cloned().map(Error).map_or(Ok(()), Err)
+    first_error.get().cloned().map(Error).map_or(Ok(linked.unwrap_or_default()), Err)
 }

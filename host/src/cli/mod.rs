@@ -6,6 +6,7 @@ mod disasm;
 mod explain;
 mod host_script;
 mod library;
+mod manual;
 mod messages;
 mod new_plugin;
 mod normalise;
@@ -16,19 +17,51 @@ mod repro;
 mod rewrite;
 mod session;
 mod time_table;
+mod trace;
 mod verify;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use tracing::level_filters::LevelFilter;
+use clap::{Command, CommandFactory, Parser};
 
-pub use library::{Error, link};
+pub use library::{Error, link, link_in_memory};
 
 use crate::diagnostics::{
-    Diagnostics, Failure, Outcome, Renderer, catalogue, last_words, terminal_has_color,
+    Diagnostics, Failure, Outcome, Renderer, catalogue, cause, last_words, terminal_has_color,
+};
+
+/// What warpld does beside linking.
+struct Subcommand {
+    name: &'static str,
+    syntax: fn() -> Command,
+    run: fn(Vec<OsString>, &mut Diagnostics<'_>) -> Outcome,
+}
+
+macro_rules! subcommands {
+    ($($name:literal => $module:ident,)*) => {
+        &[$(Subcommand {
+            name: $name,
+            syntax: $module::Arguments::command,
+            run: |words, diagnostics| match parse(words, diagnostics)? {
+                Some(arguments) => $module::run(arguments, diagnostics),
+                None => Ok(()),
+            },
+        }),*]
+    };
+}
+
+const SUBCOMMANDS: &[Subcommand] = subcommands! {
+    "overlay" => overlay,
+    "explain" => explain,
+    "passes" => passes,
+    "new-plugin" => new_plugin,
+    "disasm" => disasm,
+    "verify" => verify,
+    "rewrite" => rewrite,
+    "generate" => manual,
 };
 
 /// The whole of the `warpld` command. The process should end when it returns, since the link's memory
@@ -36,6 +69,7 @@ use crate::diagnostics::{
 ///
 /// The status is nvlink's: 0 on success, 255 after errors, and 1 after a fatal error.
 pub fn main() -> ExitCode {
+    crate::workers::join_jobserver();
     let mut words = std::env::args_os().peekable();
     let program = PathBuf::from(words.next().unwrap_or_default());
     let is_nvlink = program.file_stem() == Some("nvlink".as_ref());
@@ -46,16 +80,11 @@ pub fn main() -> ExitCode {
     last_words::enable(renderer);
     session::silence_panics();
     let outcome = session::recover(&mut Diagnostics::new(renderer), |diagnostics| {
-        start_log(diagnostics)?;
-        match words.peek().filter(|_| !is_nvlink).and_then(|word| word.to_str()) {
-            Some("disasm") => disasm::run(words.skip(1), diagnostics),
-            Some("rewrite") => rewrite::run(words.skip(1), diagnostics),
-            Some("verify") => verify::run(words.skip(1), diagnostics),
-            Some("explain") => explain::run(words.skip(1), diagnostics),
-            Some("new-plugin") => new_plugin::run(words.skip(1), diagnostics),
-            Some("overlay") => overlay::run(words.skip(1), diagnostics),
-            Some("passes") => passes::run(words.skip(1), diagnostics),
-            _ => session::run(session::Caller::Command(&program), words.collect(), diagnostics),
+        trace::start_log().map_err(|problem| diagnostics.fatal(problem))?;
+        let first = words.peek().filter(|_| !is_nvlink);
+        match SUBCOMMANDS.iter().find(|subcommand| first.is_some_and(|word| word == subcommand.name)) {
+            Some(subcommand) => (subcommand.run)(words.skip(1).collect(), diagnostics),
+            None => session::run(session::Caller::Command(&program), words.collect(), diagnostics).map(drop),
         }
     });
     match outcome {
@@ -65,32 +94,22 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// `WARPLD_LOG=LEVEL` prints the `tracing` events of the host and of all plugins.
-fn start_log(diagnostics: &Diagnostics) -> Outcome {
-    let Some(level) = std::env::var("WARPLD_LOG").ok().filter(|level| !level.is_empty()) else {
-        return Ok(());
-    };
-    let problem = || {
-        catalogue::BAD_OPTION
-            .with(format!("WARPLD_LOG is '{level}', not one of off, error, warn, info, debug and trace"))
-    };
-    let level: LevelFilter = level.parse().map_err(|_| diagnostics.fatal(problem()))?;
-    let log =
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).without_time().finish();
-    // A program that calls this function may have a subscriber of its own.
-    let _ = tracing::subscriber::set_global_default(log);
-    Ok(())
-}
-
 /// `None` if the arguments asked for help or the version, which has then been printed.
-fn parse<T: Parser>(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome<Option<T>> {
+fn parse<T: Parser>(words: Vec<OsString>, diagnostics: &Diagnostics) -> Outcome<Option<T>> {
     match T::try_parse_from([OsString::from("warpld")].into_iter().chain(words)) {
         Ok(arguments) => Ok(Some(arguments)),
         Err(error) if error.use_stderr() => Err(diagnostics.fatal(arguments::explain(&error))),
-        Err(information) => {
-            // A closed pipe, as in `--help | head`, is the reader's choice.
-            let _ = information.print();
-            Ok(None)
-        }
+        Err(information) => print(information.to_string().as_bytes(), diagnostics).map(|_| None),
+    }
+}
+
+/// Writes to standard output, and returns whether anyone still reads it. A closed pipe is the reader's choice.
+fn print(text: &[u8], diagnostics: &Diagnostics<'_>) -> Outcome<bool> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(diagnostics.fatal(
+            catalogue::UNWRITABLE_OUTPUT.with("Could not write to standard output").note(cause(&error)),
+        )),
+        written => Ok(written.is_ok()),
     }
 }

@@ -1,9 +1,7 @@
 //! `warpld new-plugin`: a working plugin, with its own copy of the SDK.
 
-use std::ffi::OsString;
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use crate::diagnostics::{Diagnostics, Outcome, catalogue, cause};
 use crate::pipeline::PHASES;
@@ -23,7 +21,7 @@ const PIPELINE: (&str, &str) = ("pipeline.toml", include_str!("templates/pipelin
 /// Write a plugin with one pass, which is named after DIR.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld new-plugin")]
-struct Arguments {
+pub struct Arguments {
     /// A new or empty folder
     dir: PathBuf,
     #[arg(long, value_enum, default_value = "rust", ignore_case = true)]
@@ -36,17 +34,14 @@ enum Language {
     C,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome {
-    let Some(Arguments { dir, lang }) = super::parse(words, diagnostics)? else { return Ok(()) };
+pub fn run(Arguments { dir, lang }: Arguments, diagnostics: &Diagnostics) -> Outcome {
     let fail = |why: String| {
         diagnostics.fatal(
             catalogue::SCAFFOLD_FAILED.with(format!("Could not make a plugin in '{}': {why}", dir.display())),
         )
     };
     let advice = scaffold(&dir, lang).map_err(fail)?;
-    // The advice is not worth a failure.
-    let _ = writeln!(io::stdout(), "{advice}");
-    Ok(())
+    super::print(format!("{advice}\n").as_bytes(), diagnostics).map(drop)
 }
 
 /// Returns what the user is to do next.

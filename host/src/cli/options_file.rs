@@ -10,9 +10,8 @@ pub fn read(path: &Path) -> Result<Vec<OsString>, Diagnostic> {
     let problem = |verb: &str| {
         catalogue::BAD_OPTION.with(format!("Could not {verb} options file '{}'", path.display()))
     };
-    let bytes = std::fs::read(path).map_err(|error| problem("open").note(cause(&error)))?;
-    split(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-        .map_err(|cause| problem("read").note(cause))
+    let bytes = crate::text::read_bytes(path).map_err(|error| problem("open").note(cause(&error)))?;
+    split(&bytes).map_err(|cause| problem("read").note(cause))
 }
 
 /// The arguments in `WARPLD_FLAGS`, for builds whose link line cannot be edited.
@@ -35,9 +34,6 @@ pub fn join(words: &[OsString]) -> Vec<u8> {
 }
 
 fn split(text: &[u8]) -> Result<Vec<OsString>, &'static str> {
-    if text.contains(&0) {
-        return Err("it is not plain text; if it is UTF-16, save it as UTF-8");
-    }
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;
     let mut is_quoted = false;

@@ -2,7 +2,6 @@
 //!
 //! nvcc puts its own `bin` first on `PATH`, so this is the only way to make it run another linker.
 
-use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -16,7 +15,7 @@ const MARKER: &str = ".warpld-toolkit";
 /// Make DIR a CUDA toolkit of symbolic links, so that DIR/bin/nvcc links with warpld.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld overlay")]
-struct Arguments {
+pub struct Arguments {
     /// A new folder, an empty one, or an earlier overlay
     dir: PathBuf,
     /// The real toolkit [default: CUDA_HOME, CUDA_PATH, or the one of nvcc on PATH]
@@ -24,8 +23,7 @@ struct Arguments {
     cuda: Option<PathBuf>,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome {
-    let Some(Arguments { dir, cuda }) = super::parse(words, diagnostics)? else { return Ok(()) };
+pub fn run(Arguments { dir, cuda }: Arguments, diagnostics: &Diagnostics) -> Outcome {
     make(&dir, cuda).map_err(|problem| diagnostics.fatal(problem))
 }
 

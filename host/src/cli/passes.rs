@@ -1,8 +1,6 @@
 //! `warpld passes`: the passes on offer, and the order of a pipeline.
 
-use std::ffi::OsString;
 use std::fmt::Write as _;
-use std::io::Write as _;
 
 use crate::diagnostics::{Diagnostics, Outcome};
 use crate::pipeline::{Pipeline, Request, Step};
@@ -11,20 +9,17 @@ use crate::plugin::{Pass, STAGES};
 /// List the passes on offer with their options, and the steps that a link would run.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld passes")]
-struct Arguments {
+pub struct Arguments {
     #[command(flatten)]
     request: Request,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &Diagnostics) -> Outcome {
-    let Some(Arguments { request }) = super::parse(words, diagnostics)? else { return Ok(()) };
+pub fn run(Arguments { request }: Arguments, diagnostics: &Diagnostics) -> Outcome {
     let pipeline = Pipeline::open(request.or_environment()).map_err(|problem| diagnostics.fatal(problem))?;
     let steps = pipeline.steps().map_err(|problem| diagnostics.fatal(problem))?;
     let passes: String = pipeline.registry.passes.iter().map(describe).collect();
     let order: Vec<_> = steps.iter().map(Step::name).collect();
-    // A closed pipe is the reader's choice.
-    let _ = writeln!(std::io::stdout(), "{passes}pipeline: {}", order.join(", "));
-    Ok(())
+    super::print(format!("{passes}pipeline: {}\n", order.join(", ")).as_bytes(), diagnostics).map(drop)
 }
 
 fn describe(pass: &Pass) -> String {

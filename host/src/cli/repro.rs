@@ -29,7 +29,7 @@ const REPLACED: [&str; 10] = [
     "repro",
 ];
 /// Options that name an output. A replay writes it within the archive's folder.
-const OUTPUTS: [&str; 7] = [
+const OUTPUTS: [&str; 8] = [
     "diagnostics-file",
     "dot-file",
     "map",
@@ -37,6 +37,7 @@ const OUTPUTS: [&str; 7] = [
     "register-link-binaries",
     "resource-report",
     "time",
+    "trace",
 ];
 const SCRIPT: &str = "#!/bin/sh
 # Replays the link with $WARPLD, or else the warpld on PATH. The results go to output/.
@@ -97,7 +98,7 @@ impl Repro {
                 .with(format!("Could not write output file '{}'", path.display()))
                 .note(cause(&error))
         })?;
-        StagedFile::holding(path, archive).flush()?.commit()?;
+        StagedFile::save(path, archive)?;
         Ok(repro)
     }
 

@@ -1,6 +1,5 @@
 //! `warpld rewrite`: a pipeline's code passes, on a cubin that is already linked.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -18,7 +17,7 @@ use crate::pipeline::{Inspection, Request};
 /// Run a pipeline's code passes on one cubin. All else in it stays as it is.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld rewrite")]
-struct Arguments {
+pub struct Arguments {
     #[arg(value_name = "CUBIN")]
     input: PathBuf,
     /// Where to write the result, which may be the input
@@ -38,8 +37,7 @@ struct Arguments {
     messages: Messages,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
-    let Some(arguments) = super::parse::<Arguments>(words, diagnostics)? else { return Ok(()) };
+pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let traps = arguments.messages.trap_into_debugger;
     let outcome = rewrite(arguments, diagnostics);
     super::session::conclude(outcome, diagnostics, traps)
@@ -59,7 +57,7 @@ fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let advice = "cuobjdump -xelf all takes the cubins out of other files";
     let file = file
         .ok_or_else(|| diagnostics.fatal(bad(cubin::Error("it is not a whole cubin".into())).note(advice)))?;
-    let options = Options::for_rewrite(Arch::plain(file.arch_number()), output_file, binary_kind, threads);
+    let options = Options::for_rewrite(Arch::plain(file.arch_number()), binary_kind, threads);
     diagnostics.renderer.target = messages.report_arch.then_some(options.arch);
 
     let diagnostics = &*diagnostics;
@@ -79,6 +77,7 @@ fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let changed = rewritten::image(&cubin, must_drop_capsule).map_err(|why| diagnostics.fatal(bad(why)))?;
     changed.as_ref().inspect(|_| link.drop_capsule("a pass's edit"));
     diagnostics.stop_at(Severity::DeferredError)?;
-    let output = StagedFile::holding(&options.output, changed.unwrap_or_else(|| image.data.to_vec()));
-    output.flush().and_then(StagedFile::commit).map_err(|problem| diagnostics.fatal(problem))
+    let output = changed.unwrap_or_else(|| image.data.to_vec());
+    let saved = storage.check_unchanged().and_then(|()| StagedFile::save(&output_file, output));
+    saved.map_err(|problem| diagnostics.fatal(problem))
 }

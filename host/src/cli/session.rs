@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use super::arguments::Arguments;
 use super::repro::Repro;
-use super::{messages, normalise, options_file, parse, time_table};
+use super::{manual, messages, normalise, options_file, parse, print, time_table, trace};
 use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
 use crate::input::Storage;
 use crate::link::Link;
@@ -24,7 +24,12 @@ pub enum Caller<'p> {
     /// memory for the system to reclaim.
     Command(&'p Path),
     Library,
+    /// A library's user who holds these inputs, each with its name, and wants the cubin back.
+    InMemory(&'p [(&'p str, &'p [u8])]),
 }
+
+/// The cubin, if it was to stay in memory.
+type Linked = Outcome<Option<Vec<u8>>>;
 
 /// Leaves panics for [`recover`] to report.
 pub fn silence_panics() {
@@ -40,10 +45,10 @@ pub fn silence_panics() {
 }
 
 /// Runs `work`, and makes a fatal error of a panic.
-pub fn recover<'s>(
+pub fn recover<'s, T>(
     diagnostics: &mut Diagnostics<'s>,
-    work: impl FnOnce(&mut Diagnostics<'s>) -> Outcome,
-) -> Outcome {
+    work: impl FnOnce(&mut Diagnostics<'s>) -> Outcome<T>,
+) -> Outcome<T> {
     panic::catch_unwind(AssertUnwindSafe(|| work(diagnostics))).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         let place = PANIC_PLACE.lock().ok().and_then(|mut place| place.take());
@@ -53,16 +58,16 @@ pub fn recover<'s>(
     })
 }
 
-pub fn run(caller: Caller<'_>, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+pub fn run(caller: Caller<'_>, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Linked {
     let mut traps = false;
     let outcome = recover(diagnostics, |diagnostics| link(caller, words, diagnostics, &mut traps));
     conclude(outcome, diagnostics, traps)
 }
 
 /// What follows any run, once its partial outputs are gone.
-pub fn conclude(outcome: Outcome, diagnostics: &Diagnostics<'_>, traps: bool) -> Outcome {
+pub fn conclude<T>(outcome: Outcome<T>, diagnostics: &Diagnostics<'_>, traps: bool) -> Outcome<T> {
     diagnostics.report_omissions();
-    if traps && outcome == Err(Failure::Fatal) {
+    if traps && matches!(outcome, Err(Failure::Fatal)) {
         std::process::abort();
     }
     outcome
@@ -73,18 +78,22 @@ fn link(
     words: Vec<OsString>,
     diagnostics: &mut Diagnostics<'_>,
     traps: &mut bool,
-) -> Outcome {
-    let (program, is_command) = match caller {
-        Caller::Command(program) => (program, true),
-        Caller::Library => (Path::new(""), false),
+) -> Linked {
+    let (program, is_command, in_memory) = match caller {
+        Caller::Command(program) => (program, true, None),
+        Caller::Library => (Path::new(""), false, None),
+        Caller::InMemory(inputs) => (Path::new(""), false, Some(inputs)),
     };
     let more = if is_command { options_file::from_environment() } else { Ok(Vec::new()) };
     diagnostics.renderer.format =
         messages::foresee_format(&words).max(messages::foresee_format(more.as_deref().unwrap_or_default()));
     let line = more.and_then(|more| normalise::normalise(words.into_iter(), more));
     let line = line.map_err(|problem| diagnostics.fatal(problem))?;
-    let Some(mut arguments) = parse::<Arguments>(line.options.iter().cloned(), diagnostics)? else {
-        return Ok(());
+    if line.options.iter().any(|option| option == "--help") {
+        return print(manual::everything().render_help().to_string().as_bytes(), diagnostics).map(|_| None);
+    }
+    let Some(mut arguments) = parse::<Arguments>(line.options.clone(), diagnostics)? else {
+        return Ok(None);
     };
     *traps = arguments.messages.trap_into_debugger;
     diagnostics.renderer.target = arguments.reported_arch();
@@ -96,13 +105,19 @@ fn link(
     let fatal = |problem| diagnostics.fatal(problem);
     diagnostics.emit_all(line.warnings.into_iter().chain(arguments.caveats()))?;
     if let Some(written) = arguments.write_host_script() {
-        return written.map_err(fatal);
+        return written.map(|()| None).map_err(fatal);
     }
     arguments.time.as_deref().map_or(Ok(()), time_table::start).map_err(fatal)?;
-    let (inspection, repro) = (take(&mut arguments.inspection), arguments.repro.take());
-    let Some(options) = arguments.into_options(program, line.inputs).map_err(fatal)? else {
-        return diagnostics.stop_at(Severity::DeferredError);
+    let (inspection, repro, trace) =
+        (take(&mut arguments.inspection), arguments.repro.take(), arguments.trace.take());
+    let held = in_memory.unwrap_or_default();
+    let inputs = held.iter().map(|(name, _)| name.into()).chain(line.inputs).collect();
+    let Some(options) = arguments.into_options(program, inputs, in_memory.is_some()).map_err(fatal)? else {
+        return diagnostics.stop_at(Severity::DeferredError).map(|()| None);
     };
+    if repro.is_some() && in_memory.is_some() {
+        return Err(fatal(catalogue::BAD_OPTION.with("--repro needs inputs and an output that are files")));
+    }
     // Before the link, which may be one that crashes.
     let repro = repro
         .map(|path| Repro::write(&path, &line.options, &options, &pipeline))
@@ -111,7 +126,16 @@ fn link(
 
     let storage = Storage::default();
     let mut link = Link::new(&options, diagnostics, &storage);
-    let outcome = pipeline.run(&mut link, &inspection);
+    for &(name, bytes) in held {
+        if link.inputs_in_memory.insert(name.as_ref(), bytes).is_some() {
+            return Err(fatal(catalogue::BAD_OPTION.with(format!("Two inputs are named '{name}'"))));
+        }
+    }
+    let mut run = || diagnostics.with_progress(|| pipeline.run(&mut link, &inspection));
+    let outcome = match trace {
+        Some(path) => trace::record(&path, diagnostics, run),
+        None => run(),
+    };
     repro.iter().flat_map(|repro| repro.gaps(&link.inputs.added)).for_each(|gap| diagnostics.emit(gap));
     let outcome = outcome.and_then(|()| crate::output::commit(&mut link));
     if is_command {

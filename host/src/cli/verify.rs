@@ -1,6 +1,5 @@
 //! `warpld verify`: the hazard checker, on the machine code in any file.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -29,8 +28,7 @@ pub struct Arguments {
     messages: Messages,
 }
 
-pub fn run(words: impl Iterator<Item = OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
-    let Some(arguments) = super::parse::<Arguments>(words, diagnostics)? else { return Ok(()) };
+pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let pipeline =
         super::session::configure(&arguments.messages, Request::of_pass("verify"), diagnostics, true)
             .map_err(|problem| diagnostics.fatal(problem))?;
@@ -65,8 +63,7 @@ impl Arguments {
                 .emit(catalogue::UNKNOWN_ARCH.with(format!("Skipped a cubin in '{}': {why}", packed.name)));
             return Ok(());
         }
-        let options =
-            Options::for_rewrite(Arch::plain(packed.arch_number), PathBuf::new(), None, self.threads);
+        let options = Options::for_rewrite(Arch::plain(packed.arch_number), None, self.threads);
         let storage = Storage::default();
         let mut link = Link::new(&options, diagnostics, &storage);
         let cubin = packed

@@ -55,7 +55,7 @@ catalogue! {
 
     // Inputs
     UNREADABLE_INPUT = Fatal "unreadable-input",
-        "A file that the command line or a thin archive names could not be opened.";
+        "A file that the command line or a thin archive names could not be opened, or was written to during the link.";
     BAD_INPUT = Fatal "bad-input",
         "A file is truncated, damaged, already linked, or holds something that warpld cannot link rightly. \
          Rebuild it; an interrupted build often leaves such files.";

@@ -1,20 +1,27 @@
-//! Lines that are prepared for when the process cannot go on: a plugin has crashed, or memory has run out.
+//! Lines that are prepared for when the process cannot go on: a plugin has crashed, a mapped input has
+//! shrunk, or memory has run out.
 //!
 //! Only the `warpld` command enables them. A program that uses the library keeps its own signal handlers.
 
 #![expect(unsafe_code, reason = "these faults are only seen by a signal handler and the allocator")]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Mutex, Once};
+
+use mimalloc::MiMalloc;
 
 use super::{Diagnostic, Renderer, catalogue};
 
-const SIGNALS: [libc::c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+const SIGNALS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
 static RENDERER: Mutex<Option<Renderer>> = Mutex::new(None);
 static CRASH: Line = Line::new();
 static OUT_OF_MEMORY: Line = Line::new();
+/// The addresses of each mapped input, and what to say if they cannot be read. A later mapping may reuse them.
+static MAPPINGS: boxcar::Vec<(Range<usize>, String)> = boxcar::Vec::new();
 
 struct Line(AtomicPtr<String>);
 
@@ -28,15 +35,31 @@ impl Line {
         self.0.store(Box::leak(Box::new(renderer.render_as_is(diagnostic))), Ordering::Release);
     }
 
-    /// Neither allocates nor locks.
-    fn print(&self) {
-        // SAFETY: the pointer is null or leaked, and `write` is signal-safe.
-        unsafe {
-            if let Some(line) = self.0.load(Ordering::Acquire).as_ref() {
-                libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len());
-            }
-        }
+    fn get(&self) -> &'static str {
+        // SAFETY: the pointer is null or leaked.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }.map_or("", String::as_str)
     }
+}
+
+/// Neither allocates nor locks.
+fn print(line: &str) {
+    // SAFETY: the bytes are valid, and `write` is signal-safe.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
+
+/// Ends the process as after any fatal error. If threads fail together, one speaks for all.
+fn exit_with(line: &str) -> ! {
+    static IS_ENDING: AtomicBool = AtomicBool::new(false);
+    while IS_ENDING.swap(true, Ordering::Relaxed) {
+        std::thread::yield_now();
+    }
+    print(line);
+    // SAFETY: unlike `exit`, this runs no code that could allocate or lock.
+    unsafe { libc::_exit(1) }
+}
+
+fn renderer() -> Option<Renderer> {
+    RENDERER.lock().ok().and_then(|renderer| *renderer)
 }
 
 pub fn enable(renderer: Renderer) {
@@ -44,6 +67,33 @@ pub fn enable(renderer: Renderer) {
         *current = Some(renderer);
     }
     OUT_OF_MEMORY.prepare(renderer, catalogue::OUT_OF_MEMORY.with("Out of memory"));
+    handle(libc::SIGBUS);
+    // SAFETY: no handler is involved. A write past the limit on file sizes now fails like any other.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+fn handle(signal: c_int) {
+    // SAFETY: all zeros is a valid action, and the handler makes only signal-safe calls.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_signal as *const () as usize;
+        // The alternate stack that Rust gives each thread lets it report a stack overflow.
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_SIGINFO;
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+}
+
+/// Whether a mapped file that shrinks gives a message, and not just a crash.
+pub fn is_enabled() -> bool {
+    renderer().is_some()
+}
+
+/// Prepares `problem` for when `mapping` cannot be read.
+pub fn watch(mapping: &[u8], problem: Diagnostic) {
+    if let Some(renderer) = renderer() {
+        let Range { start, end } = mapping.as_ptr_range();
+        MAPPINGS.push((start.addr()..end.addr(), renderer.render_as_is(problem)));
+    }
 }
 
 /// While this lives, a crash is a plugin's.
@@ -51,20 +101,10 @@ pub struct Blame;
 
 pub fn blame(text: &str) -> Blame {
     static INSTALL: Once = Once::new();
-    let Some(renderer) = RENDERER.lock().ok().and_then(|renderer| *renderer) else { return Blame };
-    INSTALL.call_once(|| {
-        for signal in SIGNALS {
-            // SAFETY: all zeros is a valid action, and the handler makes only signal-safe calls.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                action.sa_sigaction = on_crash as *const () as usize;
-                // The alternate stack that Rust gives each thread lets it report a stack overflow.
-                action.sa_flags = libc::SA_ONSTACK;
-                libc::sigaction(signal, &action, std::ptr::null_mut());
-            }
-        }
-    });
-    CRASH.prepare(renderer, catalogue::PLUGIN_CRASHED.with(text));
+    if let Some(renderer) = renderer() {
+        INSTALL.call_once(|| SIGNALS.into_iter().for_each(handle));
+        CRASH.prepare(renderer, catalogue::PLUGIN_CRASHED.with(text));
+    }
     Blame
 }
 
@@ -74,8 +114,14 @@ impl Drop for Blame {
     }
 }
 
-extern "C" fn on_crash(signal: libc::c_int) {
-    CRASH.print();
+extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the field is plain data, and for a fault it is the address.
+    let address = unsafe { info.si_addr() }.addr();
+    let mapping = MAPPINGS.iter().filter(|(_, (addresses, _))| addresses.contains(&address)).last();
+    if let (libc::SIGBUS, Some((_, (_, line)))) = (signal, mapping) {
+        exit_with(line);
+    }
+    print(CRASH.get());
     // SAFETY: both calls are signal-safe.
     unsafe {
         // Only now, or a crash on another thread could end the process before the line is out.
@@ -88,34 +134,28 @@ extern "C" fn on_crash(signal: libc::c_int) {
 pub struct Allocator;
 
 fn or_exit(memory: *mut u8) -> *mut u8 {
-    static FIRST: Once = Once::new();
-    if memory.is_null() {
-        FIRST.call_once(|| OUT_OF_MEMORY.print());
-        // SAFETY: unlike `exit`, this runs no code that could allocate.
-        unsafe { libc::_exit(1) }
-    }
-    memory
+    if memory.is_null() { exit_with(OUT_OF_MEMORY.get()) } else { memory }
 }
 
-// SAFETY: each request goes to the system's allocator unchanged.
+// SAFETY: each request goes to mimalloc unchanged.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { System.alloc(layout) })
+        or_exit(unsafe { MiMalloc.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { System.alloc_zeroed(layout) })
+        or_exit(unsafe { MiMalloc.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { System.realloc(memory, layout, size) })
+        or_exit(unsafe { MiMalloc.realloc(memory, layout, size) })
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         // SAFETY: as the caller promised.
-        unsafe { System.dealloc(memory, layout) }
+        unsafe { MiMalloc.dealloc(memory, layout) }
     }
 }

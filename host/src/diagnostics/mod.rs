@@ -8,6 +8,7 @@ pub mod last_words;
 mod message;
 mod names;
 mod policy;
+mod progress;
 mod render;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use message::{Descriptor, Diagnostic, Message, Severity, SourceLine};
 pub use names::{cause, demangled, is_file_scoped, nearest, printable, qualified, readable, text};
 pub use policy::{DEFAULT_ERROR_LIMIT, Policy};
+use progress::Progress;
 pub use render::{Format, Renderer, terminal_has_color};
 
 /// An explanation may take a sweep over the program, so only this many of one code get one.
@@ -40,6 +42,7 @@ pub struct Diagnostics<'s> {
     pub callback: Option<&'s (dyn Fn(&Message) + Sync)>,
     /// Gets them too, without colour.
     pub file: Option<File>,
+    pub progress: Progress,
     tally: Mutex<Tally>,
 }
 
@@ -52,7 +55,14 @@ struct Tally {
 
 impl Diagnostics<'_> {
     pub fn new(renderer: Renderer) -> Self {
-        Self { policy: Policy::default(), renderer, callback: None, file: None, tally: Mutex::default() }
+        Self {
+            policy: Policy::default(),
+            renderer,
+            callback: None,
+            file: None,
+            progress: Progress::default(),
+            tally: Mutex::default(),
+        }
     }
 
     fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -84,14 +94,20 @@ impl Diagnostics<'_> {
     }
 
     fn deliver(&self, message: &Message) {
-        // With nowhere to write, the exit status is all that can be reported.
         if let Some(mut file) = self.file.as_ref() {
             let _ = file.write_all(Renderer { has_color: false, ..self.renderer }.render(message).as_bytes());
         }
         match self.callback {
             Some(callback) => callback(message),
-            None => _ = std::io::stderr().write_all(self.renderer.render(message).as_bytes()),
+            None => self.progress.print(&self.renderer.render(message)),
         }
+    }
+
+    /// Runs `work`, and shows its progress if a person is watching.
+    pub fn with_progress<R>(&self, work: impl FnOnce() -> R) -> R {
+        let is_watched =
+            self.callback.is_none() && self.renderer.format == Format::Text && render::has_terminal();
+        if is_watched { self.progress.show_during(self.renderer.program, work) } else { work() }
     }
 
     /// Emits a message that ends the run.

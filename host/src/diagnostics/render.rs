@@ -26,11 +26,14 @@ pub struct Renderer {
     pub has_color: bool,
 }
 
+/// Whether standard error is a terminal that understands escape sequences.
+pub fn has_terminal() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
+}
+
 /// Whether standard error wants colour, when no option says.
 pub fn terminal_has_color() -> bool {
-    std::io::stderr().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
+    has_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 impl Renderer {

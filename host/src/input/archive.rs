@@ -11,17 +11,23 @@ use super::Storage;
 use super::unit::Source;
 use crate::diagnostics::Diagnostic;
 
+pub fn is_archive(data: &[u8]) -> bool {
+    data.starts_with(&MAGIC) || data.starts_with(&THIN_MAGIC)
+}
+
 /// The members of `source`, or `None` if it is not an archive.
 pub fn members<'a>(storage: &'a Storage, source: &Source<'a>) -> Result<Option<Vec<Source<'a>>>, Diagnostic> {
     let data = source.bytes.data;
-    if !data.starts_with(&MAGIC) && !data.starts_with(&THIN_MAGIC) {
+    if !is_archive(data) {
         return Ok(None);
     }
     let damaged = |error: object::Error| source.bad(format!("the archive is truncated or damaged ({error})"));
     let archive = ArchiveFile::parse(data).map_err(damaged)?;
     let mut members = Vec::new();
     for member in archive.members() {
-        let member = member.map_err(damaged)?;
+        let nesting = "a thin archive cannot hold the members of an ordinary one; name that one itself";
+        let member =
+            member.map_err(|error| damaged(error).notes(archive.is_thin().then(|| nesting.into())))?;
         let file = Path::new(OsStr::from_bytes(member.name()));
         let name = format!("{}:{}", source.name, file.display());
         members.push(if member.is_thin() {

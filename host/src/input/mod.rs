@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 use cubin::Release;
 use cubin::elf::Home;
 
-pub use module::{MAX_ALIGN, MAX_SIZE};
 pub use storage::{Bytes, Storage};
 use unit::{Reader, Source, Unit};
 pub use unpack::{Packed, cubins};
@@ -53,7 +52,7 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     let query = link.options.toolkit.ask_release();
     let paths = paths(link.options, &mut link.inputs.skipped);
     let (runtime, ordinary): (Vec<_>, Vec<_>) =
-        paths.iter().enumerate().partition(|(_, path)| is_device_runtime(path));
+        paths.iter().enumerate().partition(|(_, path)| is_device_runtime(link, path));
     let mut units = read_files(link, &ordinary, link.options.compilers.lto.is_some());
     let release = query.answer();
     link.inputs.used_kernels = used_kernels(&units);
@@ -123,6 +122,8 @@ fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<(usize, Unit<'a>)>, release
         return link.diagnostics.emit_all(messages);
     }
     let is_all_code = messages.is_empty();
+    let _span = tracing::info_span!("lto").entered();
+    link.diagnostics.progress.begin("link-time optimisation");
     match lto::compile(link, &ir, is_all_code, &mut messages) {
         Ok(lto::Product::Finished(output)) => link.inputs.finished = Some(output),
         Ok(lto::Product::Relocatable(cubin)) => {
@@ -217,8 +218,9 @@ fn paths(options: &Options, skipped: &mut Vec<String>) -> Vec<PathBuf> {
     paths
 }
 
-fn is_device_runtime(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcudadevrt")) && path.is_file()
+fn is_device_runtime(link: &Link<'_>, path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcudadevrt"))
+        && (link.inputs_in_memory.contains_key(path) || path.is_file())
 }
 
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
@@ -229,14 +231,20 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
     }
     let reader = || Reader::new(link, takes_ir);
     let open = |reader: &mut Reader<'_, 'a>, path: &Path| -> Result<_, Diagnostic> {
-        let source = Source::open(link.storage, path, path.display().to_string())?;
+        let name = path.display().to_string();
+        let source = match link.inputs_in_memory.get(path) {
+            Some(&bytes) => Source { name, path: path.to_owned(), bytes: bytes.into() },
+            None => Source::open(link.storage, path, name)?,
+        };
         Ok(match archive::members(link.storage, &source)? {
             Some(members) => Opened::Archive(members),
             None => Opened::Read(reader.read(&source)),
         })
     };
-    let opened = link.workers.map_with(files, 2, reader, |reader, (_, path)| {
-        open(reader, path).unwrap_or_else(|problem| Opened::Read(Unit::failed(problem)))
+    let progress = &link.diagnostics.progress;
+    progress.expect(files.len());
+    let opened = link.workers.map_with(files, 1, reader, |reader, (_, path)| {
+        progress.count(|| open(reader, path).unwrap_or_else(|problem| Opened::Read(Unit::failed(problem))))
     });
 
     let (mut units, mut members) = (Vec::new(), Vec::new());
@@ -246,10 +254,10 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
             Opened::Archive(sources) => members.extend(sources.into_iter().map(|source| (position, source))),
         }
     }
-    units.extend(
-        link.workers
-            .map_with(&members, 1, reader, |reader, (position, source)| (*position, reader.read(source))),
-    );
+    progress.expect(members.len());
+    units.extend(link.workers.map_with(&members, 1, reader, |reader, (position, source)| {
+        (*position, progress.count(|| reader.read(source)))
+    }));
     units.sort_by_key(|&(position, _)| position);
     units
 }

@@ -31,6 +31,7 @@ pub fn read<'a>(
     if !file.is_cuda() {
         malformed!("it is not a cubin");
     }
+    file.check_extent()?;
     let mut cubin = Standalone { program: Program::default(), sections: vec![None; file.sections().len()] };
     let own = || file.sections().enumerate().filter(|(_, header)| header.image() == Image::Sass);
     let (code, others): (Vec<_>, Vec<_>) = own().partition(|(_, header)| header.flags & flags::EXECUTE != 0);
@@ -38,7 +39,7 @@ pub fn read<'a>(
         cubin.add_section(&file, index, &header)?;
     }
     if let Some((index, _)) = own().find(|(_, header)| header.kind == SectionType::SYMTAB) {
-        cubin.add_symbols(&file.symbols(index as u32)?, names, arena)?;
+        cubin.add_symbols(&file.symbols_to_copy(index as u32)?, names, arena)?;
     }
     let program = &cubin.program;
     let is_own = |(id, function): (FunctionId, &Function<'_>)| {

@@ -1,13 +1,16 @@
 //! Owns the memory that the program model points into.
 
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo_herd::{Herd, Member};
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
+
+use crate::diagnostics::{Diagnostic, catalogue, last_words};
 
 /// This much of the inputs is never released. A release interrupts every other thread, which costs
 /// more than the memory is worth in a small link.
@@ -16,10 +19,40 @@ const RESIDENT_SIZE: usize = 32 << 20;
 /// Mapped files, decompressed images and copied names. Nothing is freed until the link ends.
 #[derive(Default)]
 pub struct Storage {
-    maps: boxcar::Vec<Mmap>,
+    maps: boxcar::Vec<MappedFile>,
     buffers: boxcar::Vec<Vec<u8>>,
     arenas: Herd,
     mapped_size: AtomicUsize,
+}
+
+struct MappedFile {
+    map: Mmap,
+    path: PathBuf,
+    version: Version,
+}
+
+/// Tells whether a file was written to.
+#[derive(PartialEq)]
+struct Version {
+    identity: (u64, u64),
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl Version {
+    fn of(file: &Metadata) -> Self {
+        Self {
+            identity: (file.dev(), file.ino()),
+            size: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
+    }
+}
+
+fn changed(path: &Path) -> Diagnostic {
+    catalogue::UNREADABLE_INPUT
+        .with(format!("Input file '{}' changed while it was being read", path.display()))
+        .note("another step of the build may be writing it")
 }
 
 /// Some or all of an input.
@@ -31,24 +64,37 @@ pub struct Bytes<'a> {
 }
 
 impl Storage {
-    /// Maps a file, or reads it if it cannot be mapped: it is a pipe, or mappings have run out.
+    /// Maps a file, or reads it if it cannot be mapped: it is a pipe, mappings have run out, or its
+    /// shrinking would crash a program that uses warpld as a library.
     pub fn open(&self, path: &Path) -> io::Result<Bytes<'_>> {
         let mut file = File::open(path)?;
-        // SAFETY: the mapping is read-only. As with every linker that maps its inputs, no other
-        // process may change them during the link.
+        let version = Version::of(&file.metadata()?);
+        // SAFETY: the mapping is read-only. Nothing can keep another process from changing the file, but
+        // `last_words` and `check_unchanged` keep the link from going on as if that had not happened.
         #[expect(unsafe_code)]
-        match unsafe { Mmap::map(&file) } {
-            Ok(map) if !map.is_empty() => {
-                let map = &self.maps[self.maps.push(map)];
-                let total = self.mapped_size.fetch_add(map.len(), Ordering::Relaxed) + map.len();
-                Ok(Bytes { data: map, map: (total > RESIDENT_SIZE).then_some(map) })
-            }
-            _ => {
-                let mut buffer = Vec::new();
-                file.read_to_end(&mut buffer)?;
-                Ok(self.keep(buffer))
-            }
-        }
+        let map = || unsafe { MmapOptions::new().len(version.size as usize).map(&file) }.ok();
+        let Some(map) = (version.size != 0 && last_words::is_enabled()).then(map).flatten() else {
+            let mut buffer = Vec::new();
+            file.read_to_end(&mut buffer)?;
+            return Ok(self.keep(buffer));
+        };
+        last_words::watch(&map, changed(path));
+        let map = &self.maps[self.maps.push(MappedFile { map, path: path.to_owned(), version })].map;
+        let total = self.mapped_size.fetch_add(map.len(), Ordering::Relaxed) + map.len();
+        Ok(Bytes { data: map, map: (total > RESIDENT_SIZE).then_some(map) })
+    }
+
+    /// Fails if a mapped file was written to. One that was removed or replaced is still mapped as it was.
+    pub fn check_unchanged(&self) -> Result<(), Diagnostic> {
+        let has_changed = |file: &&MappedFile| {
+            let now = file.path.metadata().map(|now| Version::of(&now));
+            now.is_ok_and(|now| now.identity == file.version.identity && now != file.version)
+        };
+        self.maps
+            .iter()
+            .map(|(_, file)| file)
+            .find(has_changed)
+            .map_or(Ok(()), |file| Err(changed(&file.path)))
     }
 
     pub fn keep(&self, buffer: Vec<u8>) -> Bytes<'_> {
@@ -66,6 +112,12 @@ impl Storage {
     /// An allocator for one thread.
     pub fn arena(&self) -> Member<'_> {
         self.arenas.get()
+    }
+}
+
+impl<'a> From<&'a [u8]> for Bytes<'a> {
+    fn from(data: &'a [u8]) -> Self {
+        Self { data, map: None }
     }
 }
 

@@ -11,7 +11,7 @@ use cubin::host::DeviceParts;
 
 use super::lto::Ir;
 use super::ptx::{self, Ptx};
-use super::{Bytes, Storage, format, module, pick};
+use super::{Bytes, Storage, archive, format, module, pick};
 use crate::diagnostics::{Diagnostic, catalogue, cause, text};
 use crate::link::Link;
 use crate::model::Program;
@@ -89,6 +89,7 @@ impl<'l, 'a> Reader<'l, 'a> {
     }
 
     pub fn read(&self, source: &Source<'a>) -> Unit<'a> {
+        let _span = tracing::debug_span!("read", file = source.name).entered();
         let mut unit = Unit::default();
         if let Err(problem) = self.recognise(source, &mut unit) {
             unit.diagnostics.push(problem);
@@ -129,10 +130,12 @@ impl<'l, 'a> Reader<'l, 'a> {
                 format!("it is not a {format}")
             }));
         } else {
-            unit.skipped = Some(format!(
-                "'{}' was skipped: it is not a CUDA object, archive, cubin or fatbin",
-                source.name
-            ));
+            let why = if archive::is_archive(data) {
+                "it is an archive within an archive"
+            } else {
+                "it is not a CUDA object, archive, cubin or fatbin"
+            };
+            unit.skipped = Some(format!("'{}' was skipped: {why}", source.name));
             return Ok(());
         }
         unit.may_use_any_kernel = true;
@@ -235,6 +238,7 @@ impl<'l, 'a> Reader<'l, 'a> {
     }
 
     fn ptx(&self, source: &Source<'a>, ptx: &Ptx<'_>, unit: &mut Unit<'a>) -> Step {
+        let _span = tracing::info_span!("ptxas", file = source.name).entered();
         let image = ptx::compile(ptx, self.link.options, &mut unit.diagnostics)?;
         self.cubin(source, self.link.storage.keep(image), unit)
     }

@@ -8,6 +8,8 @@ pub mod relocate;
 pub mod resolve;
 pub mod resources;
 
+use std::path::Path;
+
 use cubin::{Format, Release};
 use foldhash::{HashMap, HashSet};
 
@@ -25,6 +27,8 @@ pub struct Link<'a> {
     pub diagnostics: &'a Diagnostics<'a>,
     pub storage: &'a Storage,
     pub workers: Workers,
+    /// Inputs that the caller holds, by the names that stand for them.
+    pub inputs_in_memory: HashMap<&'a Path, &'a [u8]>,
 
     /// Whether the program is a finished cubin whose code is being rewritten.
     pub is_rewrite: bool,
@@ -61,6 +65,7 @@ impl<'a> Link<'a> {
             diagnostics,
             storage,
             workers: Workers::or_all(options.threads),
+            inputs_in_memory: HashMap::default(),
             is_rewrite: false,
             format: Format {
                 arch: options.arch,

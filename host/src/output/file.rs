@@ -99,6 +99,11 @@ impl StagedFile {
         Self { name: path.to_owned(), stage: Stage::Memory(Mutex::new(contents)) }
     }
 
+    /// Writes a whole file in one go.
+    pub fn save(path: &Path, contents: Vec<u8>) -> Result<(), Diagnostic> {
+        Self::holding(path, contents).flush()?.commit()
+    }
+
     /// What has been written, if the file is in memory.
     pub fn contents(&self) -> Vec<u8> {
         match &self.stage {

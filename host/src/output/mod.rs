@@ -1,7 +1,6 @@
 //! The `write` phase: the cubin, the registration file and the reports.
 
 mod attributes;
-
 mod call_tables;
 mod file;
 mod image;
@@ -47,9 +46,10 @@ pub fn write(link: &mut Link<'_>) -> Outcome {
     reports::write(link).map_err(|problem| link.diagnostics.fatal(problem))?;
     link.diagnostics.stop_at(Severity::Error)?;
     let stage = || {
-        let path = &link.options.output;
-        let cubin =
-            if link.outputs.keep_in_memory { StagedFile::in_memory(path) } else { StagedFile::create(path)? };
+        let cubin = match &link.options.output {
+            Some(path) if !link.outputs.keep_in_memory => StagedFile::create(path)?,
+            path => StagedFile::in_memory(path.as_deref().unwrap_or("".as_ref())),
+        };
         match &link.inputs.finished {
             Some(output) => cubin.write_at(0, output)?,
             None => image::write(link, &sections::plan(link)?, &cubin)?,
@@ -61,12 +61,16 @@ pub fn write(link: &mut Link<'_>) -> Outcome {
     Ok(())
 }
 
-/// All files are complete before any replaces an older one.
-pub fn commit(link: &mut Link<'_>) -> Outcome {
+/// All files are complete before any replaces an older one. Returns the cubin if no file is to hold it.
+pub fn commit(link: &mut Link<'_>) -> Outcome<Option<Vec<u8>>> {
     link.diagnostics.stop_at(Severity::DeferredError)?;
+    let returned = link.outputs.cubin.take_if(|_| link.options.output.is_none());
     let files = link.outputs.registration.take().into_iter().chain(link.outputs.cubin.take());
-    let flushed: Result<Vec<_>, _> = files.map(StagedFile::flush).collect();
-    flushed
-        .and_then(|files| files.into_iter().try_for_each(StagedFile::commit))
-        .map_err(|problem| link.diagnostics.fatal(problem))
+    let commit = || {
+        link.storage.check_unchanged()?;
+        let flushed: Vec<_> = files.map(StagedFile::flush).collect::<Result<_, _>>()?;
+        flushed.into_iter().try_for_each(StagedFile::commit)
+    };
+    commit().map_err(|problem| link.diagnostics.fatal(problem))?;
+    Ok(returned.map(|cubin| cubin.contents()))
 }

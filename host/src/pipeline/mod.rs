@@ -152,6 +152,7 @@ impl Pipeline {
         for (place, step) in steps.iter().enumerate() {
             let _span = tracing::error_span!("pass", name = step.name()).entered();
             let start = Instant::now();
+            diagnostics.progress.begin(step.name());
             match step {
                 Step::Phase(phase) => (phase.run)(link)?,
                 // Phases go on after an error to find more, but passes may trust the model.

@@ -158,16 +158,10 @@ fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> 
         lock(&call.batch).take()
     };
     let batches = if pass.runs_per_function {
-        let span = tracing::Span::current();
         let is_due = |&&id: &&FunctionId| !invocation.follows_up || link.ledger.functions[id].is_changed;
         let functions: Vec<_> = link.live.functions.iter().filter(is_due).collect();
         // Libraries have few and large functions, and linked programs many small ones.
-        link.workers.map_with(
-            &functions,
-            (functions.len() / 64).clamp(1, 64),
-            || span.enter(),
-            |_, function| call(function.raw()),
-        )
+        link.workers.map(&functions, (functions.len() / 64).clamp(1, 64), |function| call(function.raw()))
     } else {
         vec![call(abi::NONE)]
     };

@@ -55,9 +55,9 @@ fn a_removed_instruction_leaves_its_cycles_behind() {
             .map(|rest| rest.split([' ', '}']).next().unwrap().parse::<u32>().unwrap())
             .sum::<u32>()
     };
-    for index in head..branch {
+    for (index, removed) in before.iter().enumerate().take(branch).skip(head) {
         let code = edited(&sandbox, &format!("remove:sum:{index}"));
-        assert!(!code.contains(&before[index]) && back_edge(&code).1 == head, "{code:?}");
+        assert!(!code.contains(removed) && back_edge(&code).1 == head, "{code:?}");
         assert_eq!(cycles("out.cubin"), cycles("loop.cubin"));
     }
 }

@@ -1,5 +1,7 @@
 //! Reads 64-bit little-endian ELF files: cubins and host objects.
 
+use std::cell::Cell;
+
 use object::elf::{self, FileHeader64, Rel64, Rela64, SectionHeader64, Sym64};
 use object::read::elf::FileHeader as _;
 use object::{LittleEndian as LE, Pod, pod};
@@ -10,7 +12,7 @@ use super::{
 };
 use crate::note::CudaNote;
 use crate::reloc::RelocationType;
-use crate::{Error, Release, Result, bytes_at, c_string, malformed};
+use crate::{Error, Release, Result, bytes_at, c_string, limits, malformed};
 
 /// An ELF file whose section table has been found.
 pub struct File<'a> {
@@ -41,6 +43,7 @@ impl<'a> File<'a> {
                 "it is truncated or damaged: the section table at byte {start} does not fit in {size} bytes"
             ))
         })?;
+        limits::check("sections", sections.len() as u64, limits::TABLE_ENTRIES)?;
         let mut file = Self { data, header, sections, section_names: &[] };
         if !sections.is_empty() {
             let names = header.shstrndx(LE, data).ok().and_then(|index| file.section(index).ok());
@@ -50,6 +53,18 @@ impl<'a> File<'a> {
             file.section_names = file.contents(&names)?;
         }
         Ok(file)
+    }
+
+    /// Refuses sections that stand for far more bytes than the file has, by overlapping or by alignment.
+    pub fn check_extent(&self) -> Result<()> {
+        let (mut size, mut padding) = (0_u64, 0_u64);
+        for section in self.sections() {
+            // One that is too large by itself gets a message of its own.
+            size += self.contents(&section).map_or(0, |contents| contents.len() as u64);
+            padding += if section.align > limits::ALIGN { 0 } else { section.align };
+        }
+        limits::check("bytes in overlapping sections", size, self.data.len() as u64 * limits::REUSE)?;
+        limits::check("bytes of alignment in all", padding, limits::PADDING)
     }
 
     /// Whether this is a cubin, and not a host file.
@@ -141,11 +156,19 @@ impl<'a> File<'a> {
         let table = self.section(index)?;
         let extension =
             self.sections().find(|other| other.kind == SectionType::SYMTAB_SHNDX && other.link == index);
+        let entries = self.table(&table)?;
+        limits::check("symbols", entries.len() as u64, limits::TABLE_ENTRIES)?;
         Ok(Symbols {
-            entries: self.table(&table)?,
+            entries,
+            unread: Cell::new(u64::MAX),
             strings: self.contents(&self.section(table.link)?)?,
             section_indices: extension.map_or(Ok(&[][..]), |extension| self.contents(&extension))?,
         })
+    }
+
+    /// The same for a reader that copies each name once, and so fails if very many share one long name.
+    pub fn symbols_to_copy(&self, index: u32) -> Result<Symbols<'a>> {
+        Ok(Symbols { unread: Cell::new(self.data.len() as u64 * limits::REUSE), ..self.symbols(index)? })
     }
 
     /// The entries of a REL or RELA section.
@@ -187,6 +210,8 @@ pub struct Symbols<'a> {
     entries: &'a [Sym64<LE>],
     strings: &'a [u8],
     section_indices: &'a [u8],
+    /// How many more bytes of names may be read.
+    unread: Cell<u64>,
 }
 
 impl<'a> Symbols<'a> {
@@ -223,7 +248,13 @@ impl<'a> Symbols<'a> {
 
     /// A symbol's name or a prototype, by its offset.
     pub fn string(&self, offset: u32) -> Result<&'a [u8]> {
-        c_string(self.strings, offset as usize)
-            .ok_or_else(|| Error("a name lies outside the string table".into()))
+        let Some(name) = c_string(self.strings, offset as usize) else {
+            malformed!("a name lies outside the string table");
+        };
+        let Some(unread) = self.unread.get().checked_sub(name.len() as u64) else {
+            malformed!("its names add up to more than the limit of {} times its size", limits::REUSE);
+        };
+        self.unread.set(unread);
+        Ok(name)
     }
 }

@@ -8,15 +8,10 @@ mod tables;
 
 use bumpalo_herd::Member;
 use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
-use cubin::{Image, Result, malformed};
+use cubin::{Image, Result, limits, malformed};
 
 use super::Bytes;
 use crate::model::{Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId};
-
-/// Far above any real alignment, and low enough that padding cannot exhaust memory.
-pub const MAX_ALIGN: u64 = 1 << 24;
-/// More than any GPU has, and low enough that sums of sizes cannot overflow.
-pub const MAX_SIZE: u64 = 1 << 40;
 
 /// A program of this one module. Its Mercury image is read only if `wants_capsule`.
 pub fn read<'a>(
@@ -27,12 +22,13 @@ pub fn read<'a>(
     names: &Names<'a>,
     arena: &Member<'a>,
 ) -> Result<Program<'a>> {
+    file.check_extent()?;
     let Some(table) = file.sections().position(|section| section.kind == SectionType::SYMTAB) else {
         malformed!("it has no symbol table");
     };
     let mut reader = Reader {
         file,
-        table: file.symbols(table as u32)?,
+        table: file.symbols_to_copy(table as u32)?,
         names,
         arena,
         program: Program::default(),
@@ -68,7 +64,7 @@ fn is_code(section: &SectionHeader) -> bool {
 }
 
 fn alignment(align: u64) -> Result<u64> {
-    if align > MAX_ALIGN || !align.max(1).is_power_of_two() {
+    if align > limits::ALIGN || !align.max(1).is_power_of_two() {
         malformed!("it asks for the impossible alignment {align:#x}");
     }
     Ok(align.max(1))
@@ -76,7 +72,7 @@ fn alignment(align: u64) -> Result<u64> {
 
 impl<'a> Reader<'_, 'a> {
     fn add_section(&mut self, index: usize, header: &SectionHeader, role: Role<'a>) -> Result<SectionId> {
-        if header.size > MAX_SIZE {
+        if header.size > limits::SIZE {
             malformed!("{} has the impossible size {:#x}", self.file.describe(header), header.size);
         }
         let id = self.program.sections.push(Section {
@@ -166,7 +162,9 @@ impl<'a> Reader<'_, 'a> {
             (_, Some(Bank::POOL)) => Role::Pool(self.owner(header)?),
             (_, Some(Bank::USER)) if !is_owned => Role::UserConstants,
             (Type::PROGBITS, _) if header.flags == 0 => {
-                Role::Debug(self.arena.alloc_slice_copy(self.file.name(header)?))
+                let name = self.file.name(header)?;
+                limits::check("bytes in the name of a debug section", name.len() as u64, limits::DEBUG_NAME)?;
+                Role::Debug(self.arena.alloc_slice_copy(name))
             }
             (kind, _) => {
                 malformed!("warpld does not know how to link {} of type {kind}", self.file.describe(header))

@@ -1,9 +1,9 @@
 //! A module's symbols.
 
 use cubin::elf::{self, Binding, Home, Space, SymbolType};
-use cubin::{Result, malformed};
+use cubin::{Result, limits, malformed};
 
-use super::{MAX_SIZE, Reader, alignment};
+use super::{Reader, alignment};
 use crate::model::{ModuleId, NameId, Role, Symbol, SymbolId, SymbolKind};
 
 impl<'a> Reader<'_, 'a> {
@@ -93,7 +93,7 @@ impl<'a> Reader<'_, 'a> {
             // The linker chooses the place of common and shared variables.
             (kind, None) => {
                 symbol.value = alignment(symbol.value)?;
-                kind == SymbolKind::Variable && symbol.size <= MAX_SIZE
+                kind == SymbolKind::Variable && symbol.size <= limits::SIZE
             }
         };
         if !fits {

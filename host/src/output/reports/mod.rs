@@ -17,7 +17,7 @@ pub fn write(link: &Link<'_>) -> Result<(), Diagnostic> {
     }
     reports.call_graph.inspect(|&spelling| call_graph::print(link, spelling));
     let write = |path: &Option<std::path::PathBuf>, text: fn(&Link<'_>) -> String| match path {
-        Some(path) => StagedFile::holding(path, text(link).into_bytes()).flush()?.commit(),
+        Some(path) => StagedFile::save(path, text(link).into_bytes()),
         None => Ok(()),
     };
     write(&reports.dot_file, call_graph::dot)?;

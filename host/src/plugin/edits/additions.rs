@@ -9,7 +9,7 @@ use warpld_plugin::abi;
 
 use super::{Applied, symbol_id};
 use crate::diagnostics::text;
-use crate::input::{Bytes, MAX_ALIGN, MAX_SIZE};
+use crate::input::Bytes;
 use crate::link::Link;
 use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, SymbolKind, Twin};
 
@@ -70,14 +70,14 @@ pub fn data(
 ) -> Applied {
     check_name(name)?;
     let (role, space, limit) = match space {
-        abi::SPACE_GLOBAL if contents.is_empty() => (Role::Global, Space::GLOBAL, MAX_SIZE),
+        abi::SPACE_GLOBAL if contents.is_empty() => (Role::Global, Space::GLOBAL, cubin::limits::SIZE),
         abi::SPACE_GLOBAL => (Role::GlobalInit, Space::GLOBAL, u32::MAX.into()),
         abi::SPACE_CONSTANT => (Role::UserConstants, Space::CONSTANT, BANK_SIZE),
         _ => return Err(format!("'{}' must be in the global or the constant space", text(name))),
     };
     if !(contents.len().max(1) as u64..=limit).contains(&size)
         || !align.is_power_of_two()
-        || align > MAX_ALIGN
+        || align > cubin::limits::ALIGN
     {
         return Err(format!(
             "'{}' cannot have size {size}, alignment {align} and {} bytes of contents",

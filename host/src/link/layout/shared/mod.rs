@@ -20,7 +20,6 @@ use uses::{Uses, find_uses};
 
 use super::Layout;
 use super::order::{Tie, dealt_sort};
-use crate::input::MAX_SIZE;
 use crate::link::Link;
 use crate::link::graph::KernelSet;
 use crate::model::{Provider, Role, SymbolId, SymbolKind};
@@ -226,8 +225,9 @@ pub fn place_reserved<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
         layout.allocated.insert(variable.symbol, offset);
     }
     let mut symbols = link.resolution.symbols.iter().map(|&id| &program.symbols[id]);
-    layout.reserved_start =
-        symbols.find(|symbol| symbol.name == RESERVED_START).map_or(0, |symbol| symbol.value.min(MAX_SIZE));
+    layout.reserved_start = symbols
+        .find(|symbol| symbol.name == RESERVED_START)
+        .map_or(0, |symbol| symbol.value.min(cubin::limits::SIZE));
     layout.section(Role::ReservedShared).size += layout.reserved_start;
 }
 
