@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use crossbeam::thread::{Scope, ScopedJoinHandle};
 
@@ -41,7 +41,7 @@ impl Workers {
     fn try_spawn<'scope, 'env, R: Send + 'env>(
         self,
         scope: &'scope Scope<'env>,
-        work: &'env (impl Fn() -> R + Sync),
+        work: impl FnOnce() -> R + Send + 'env,
     ) -> Option<ScopedJoinHandle<'scope, R>> {
         let token = match self.jobserver {
             Some(jobserver) => Some(jobserver.try_acquire().ok()??),
@@ -60,14 +60,17 @@ impl Workers {
         self,
         is_worthwhile: bool,
         first: impl FnOnce() -> A,
-        second: impl Fn() -> B + Sync,
+        second: impl FnOnce() -> B + Send,
     ) -> (A, B) {
         if !is_worthwhile || self.most == NonZeroUsize::MIN {
             return (first(), second());
         }
+        // It stays here if no thread can be had.
+        let second = Mutex::new(Some(second));
+        let second = || second.lock().ok().and_then(|mut work| work.take()).expect("one thread runs it")();
         unwrap_panic(crossbeam::scope(|scope| {
-            let helper = self.try_spawn(scope, &second);
-            (first(), helper.map_or_else(&second, |helper| unwrap_panic(helper.join())))
+            let helper = self.try_spawn(scope, second);
+            (first(), helper.map_or_else(second, |helper| unwrap_panic(helper.join())))
         }))
     }
 
@@ -113,7 +116,7 @@ impl Workers {
             // A thread that is refused now may be granted later. Until then the others do its share.
             let mut chunks = drain(&mut || {
                 let wanted = threads - 1 - helpers.len();
-                helpers.extend(std::iter::from_fn(|| self.try_spawn(scope, &help)).take(wanted));
+                helpers.extend(std::iter::from_fn(|| self.try_spawn(scope, help)).take(wanted));
             });
             chunks.extend(helpers.into_iter().flat_map(|helper| unwrap_panic(helper.join())));
             chunks

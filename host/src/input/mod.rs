@@ -90,7 +90,7 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
         // nvlink registers a whole program's modules backwards.
         link.inputs.module_ids.reverse();
     } else {
-        link.program = Program::concat(modules);
+        link.program.append(modules, link.workers);
     }
     let listed = link.program.modules.iter().filter(|_| link.options.list_inputs);
     diagnostics
@@ -149,7 +149,7 @@ pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
             link.diagnostics
                 .emit_all(unit.diagnostics)
                 .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
-            unit.modules.into_iter().for_each(|module| link.program.append(module));
+            link.program.append(unit.modules, link.workers);
             module_ids.extend(unit.module_ids);
         }
         if link.program.modules.len() == modules_before {

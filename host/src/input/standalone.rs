@@ -151,7 +151,7 @@ impl<'a> Standalone<'a> {
                 other => SymbolKind::Other(other),
             };
             let section = if let Home::Section(index) = raw.home { self.section(index) } else { None };
-            self.program.symbols.push(Symbol {
+            self.program.add_symbol(Symbol {
                 name,
                 key: (raw.binding != Binding::LOCAL).then(|| names.intern(name, arena)),
                 module: ModuleId::new(0),

@@ -21,6 +21,8 @@ use crate::output::Outputs;
 use crate::plugin::Ledger;
 use crate::workers::Workers;
 
+const PARALLEL_SYMBOLS: usize = 4096;
+
 /// The state of one link. Each phase fills the fields named after it and only reads earlier ones.
 pub struct Link<'a> {
     pub options: &'a Options,
@@ -40,7 +42,7 @@ pub struct Link<'a> {
     pub live: prune::Live,
     pub resources: resources::Resources,
     pub layout: layout::Layout<'a>,
-    pub fixups: relocate::AllFixups,
+    pub fixups: relocate::AllFixups<'a>,
     pub outputs: Outputs,
 
     pub requests: Requests,
@@ -85,6 +87,11 @@ impl<'a> Link<'a> {
             requests: Requests::default(),
             ledger: Ledger::default(),
         }
+    }
+
+    /// Runs both, at once if the link is large enough to pay for a thread.
+    pub fn join<A, B: Send>(&self, first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+        self.workers.join(self.program.symbols.len() >= PARALLEL_SYMBOLS, first, second)
     }
 
     /// Whether the output lists the relocations that the linker applied.

@@ -1,8 +1,7 @@
 //! The `resources` phase: what each kernel needs at launch, given everything that it can call.
 
 use cubin::info::{self, Attribute};
-use foldhash::HashMap;
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 
 use super::Link;
 use super::graph::ComponentId;
@@ -24,7 +23,7 @@ const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
 
 #[derive(Default)]
 pub struct Resources {
-    places: HashMap<FunctionId, usize>,
+    places: IndexVec<FunctionId, Option<u32>>,
     /// In the order of [`Live::kernels`](super::prune::Live::kernels).
     pub kernels: Vec<Needs>,
     /// Whether any function records which sparse MMA forms it uses. Then all have to.
@@ -34,7 +33,7 @@ pub struct Resources {
 impl Resources {
     /// `None` unless the function is a live kernel.
     pub fn of(&self, function: FunctionId) -> Option<&Needs> {
-        self.kernels.get(*self.places.get(&function)?)
+        self.kernels.get((*self.places.get(function)?)? as usize)
     }
 
     /// A kernel's count with its callees', or another function's own.
@@ -59,7 +58,7 @@ pub struct Needs {
     pub stack_set_by: Option<FunctionId>,
     /// The same for the hardware's call-return stack.
     pub return_stack: u32,
-    /// The sum over the functions reached. Set for kernels only.
+    /// A function's own, and for a kernel the sum over the functions reached.
     pub mbarriers: u16,
     pub sparse_mma: u16,
     /// How many virtual resources, such as columns of tensor memory, a block starts with.
@@ -117,12 +116,17 @@ fn add_sorted<T: Ord>(set: &mut Vec<T>, more: impl Iterator<Item = T>) {
 pub fn run(link: &mut Link<'_>) -> Outcome {
     let kernels = if link.options.relocatable {
         // Callees may yet be added or replaced, so the final link does the sums.
-        link.live.kernels.iter().map(|&kernel| Needs { stack: 0, ..own_needs(link, kernel) }).collect()
+        link.live
+            .kernels
+            .iter()
+            .map(|&kernel| Needs { stack: 0, mbarriers: 0, ..own_needs(link, kernel) })
+            .collect()
     } else {
         kernel_needs(link)
     };
     let has_mask = |&function: &FunctionId| number(link, function, Attribute::SPARSE_MMA_MASK).is_some();
-    let places = link.live.kernels.iter().copied().zip(0..).collect();
+    let mut places = index_vec![None; link.program.functions.len()];
+    link.live.kernels.iter().zip(0..).for_each(|(&kernel, place)| places[kernel] = Some(place));
     link.resources =
         Resources { places, kernels, records_sparse_mma: link.live.functions.iter().any(has_mask) };
     Ok(())
@@ -130,6 +134,9 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
 
 fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     let graph = &link.live.graph;
+    let own = link.workers.map(&link.live.functions, 1024, |&function| own_needs(link, function));
+    let mut places = index_vec![0; link.program.functions.len()];
+    link.live.functions.iter().zip(0..).for_each(|(&function, place)| places[function] = place);
     let mut needs: IndexVec<ComponentId, Needs> = IndexVec::with_capacity(graph.components().len());
     for component in graph.components() {
         let (mut total, mut is_recursive) = (Needs::default(), false);
@@ -140,7 +147,7 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
             }
         }
         for function in graph.functions_in(component) {
-            let mut own = own_needs(link, function);
+            let mut own: Needs = own[places[function]].clone();
             let has_larger_frame =
                 |&callee: &FunctionId| link.program.functions[callee].frame_size > own.stack;
             own.stack_set_by = total.stack_set_by.filter(has_larger_frame).or(own.stack_set_by);
@@ -160,8 +167,8 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     };
     let mut kernels: Vec<_> = link.live.kernels.iter().map(of_kernel).collect();
     match &mut kernels[..] {
-        [only] => cover_all_functions(link, only),
-        several => add_mbarriers(link, several),
+        [only] => cover_all_functions(own, only),
+        several => add_mbarriers(link, &own, several),
     }
     let explainer = Explainer::new(link);
     for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
@@ -201,6 +208,7 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
     for record in function.records() {
         match record.attribute {
             Attribute::NUM_BARRIERS => needs.barriers = record.number(),
+            Attribute::NUM_MBARRIERS => needs.mbarriers = record.number() as u16,
             Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
             Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
             Attribute::LANGUAGE => {
@@ -226,19 +234,17 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
 
 /// A program's only kernel answers for all of its functions, even those that it cannot be seen to
 /// reach. Registers and stack are left out of this, as nvlink leaves them.
-fn cover_all_functions(link: &Link<'_>, kernel: &mut Needs) {
-    for &function in &link.live.functions {
-        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, ..own_needs(link, function) });
-        let mbarriers = number(link, function, Attribute::NUM_MBARRIERS).unwrap_or(0);
-        kernel.mbarriers = kernel.mbarriers.saturating_add(mbarriers as u16);
+fn cover_all_functions(functions: Vec<Needs>, kernel: &mut Needs) {
+    for own in functions {
+        kernel.mbarriers = kernel.mbarriers.saturating_add(own.mbarriers);
+        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, ..own });
     }
 }
 
 /// Each function counts once however many paths lead to it, so this cannot be summed bottom-up.
-fn add_mbarriers(link: &Link<'_>, kernels: &mut [Needs]) {
-    let counted =
-        |&function: &FunctionId| Some((function, number(link, function, Attribute::NUM_MBARRIERS)? as u16));
-    let (users, counts): (Vec<_>, Vec<_>) = link.live.functions.iter().filter_map(counted).unzip();
+fn add_mbarriers(link: &Link<'_>, own: &[Needs], kernels: &mut [Needs]) {
+    let counts = link.live.functions.iter().zip(own).map(|(&function, own)| (function, own.mbarriers));
+    let (users, counts): (Vec<_>, Vec<_>) = counts.filter(|&(_, count)| count != 0).unzip();
     for (set, count) in link.live.graph.kernels_reaching(&link.live.kernels, &users).iter().zip(counts) {
         for place in set.iter() {
             // Saturating at all ones also keeps an unknown count unknown.

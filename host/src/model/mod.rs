@@ -2,6 +2,7 @@
 //!
 //! Only section contents point into the input files. All else is copied out as an input is read.
 
+mod join;
 mod names;
 mod symbol;
 
@@ -34,6 +35,17 @@ pub struct Program<'a> {
     pub sections: IndexVec<SectionId, Section<'a>>,
     pub symbols: IndexVec<SymbolId, Symbol<'a>>,
     pub functions: IndexVec<FunctionId, Function<'a>>,
+    /// Asked for most references, and small enough to stay in cache. [`Program::add_symbol`] fills it.
+    places: IndexVec<SymbolId, Place>,
+}
+
+/// How a symbol relates to the function in whose code it is defined.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    NotInCode,
+    Own(FunctionId),
+    Alias(FunctionId),
+    Within(FunctionId),
 }
 
 /// One relocatable cubin.
@@ -244,32 +256,48 @@ impl<'a> Program<'a> {
         }
     }
 
+    pub fn reserve_symbols(&mut self, count: usize) {
+        self.symbols.reserve(count);
+        self.places.reserve(count);
+    }
+
+    /// Its section and function have to be there already.
+    pub fn add_symbol(&mut self, symbol: Symbol<'a>) {
+        let could_be_alias = symbol.kind == SymbolKind::Function && symbol.value == 0;
+        let id = self.symbols.push(symbol);
+        self.places.push(match self.role_of(id) {
+            Some(Role::Code(function)) if self.functions[function].symbol == id => Place::Own(function),
+            Some(Role::Code(function)) if could_be_alias => Place::Alias(function),
+            Some(Role::Code(function)) => Place::Within(function),
+            _ => Place::NotInCode,
+        });
+    }
+
     /// The function in whose code `symbol` is defined.
     pub fn function_of(&self, symbol: SymbolId) -> Option<FunctionId> {
-        match self.role_of(symbol)? {
-            Role::Code(function) => Some(function),
-            _ => None,
+        match self.places[symbol] {
+            Place::Own(function) | Place::Alias(function) | Place::Within(function) => Some(function),
+            Place::NotInCode => None,
         }
     }
 
     /// The function whose own symbol this is. An alias or a label in its code is not.
     pub fn function_named_by(&self, symbol: SymbolId) -> Option<FunctionId> {
-        self.function_of(symbol).filter(|&function| self.functions[function].symbol == symbol)
+        if let Place::Own(function) = self.places[symbol] { Some(function) } else { None }
     }
 
     /// Whether `symbol` is a second name for a function.
     pub fn is_alias(&self, symbol: SymbolId) -> bool {
-        let Symbol { kind, value, .. } = self.symbols[symbol];
-        kind == SymbolKind::Function
-            && value == 0
-            && self.function_of(symbol) != self.function_named_by(symbol)
+        matches!(self.places[symbol], Place::Alias(_))
     }
 
     /// `symbol`, or the function's own symbol if it is an alias.
     pub fn unaliased(&self, symbol: SymbolId) -> SymbolId {
-        self.function_of(symbol)
-            .filter(|_| self.is_alias(symbol))
-            .map_or(symbol, |function| self.functions[function].symbol)
+        if let Place::Alias(function) = self.places[symbol] {
+            self.functions[function].symbol
+        } else {
+            symbol
+        }
     }
 
     pub fn function_symbol(&self, function: FunctionId) -> &Symbol<'a> {
@@ -322,51 +350,5 @@ impl<'a> Program<'a> {
     /// The name of the file that holds `symbol`.
     pub fn file_of(&self, symbol: SymbolId) -> &str {
         &self.modules[self.symbols[symbol].module].name
-    }
-
-    /// Joins programs in order, renumbering their parts.
-    pub fn concat(parts: Vec<Self>) -> Self {
-        let mut whole = Self::default();
-        whole.sections.reserve(parts.iter().map(|part| part.sections.len()).sum());
-        whole.symbols.reserve(parts.iter().map(|part| part.symbols.len()).sum());
-        whole.functions.reserve(parts.iter().map(|part| part.functions.len()).sum());
-        parts.into_iter().for_each(|part| whole.append(part));
-        whole
-    }
-
-    pub fn append(&mut self, part: Self) {
-        let (modules, sections) = (self.modules.len(), self.sections.len());
-        let (symbols, functions) = (self.symbols.len(), self.functions.len());
-        self.modules.extend(part.modules.into_iter().map(|mut module| {
-            module.symbols = module.symbols.start + symbols..module.symbols.end + symbols;
-            module
-        }));
-        self.sections.extend(part.sections.into_iter().map(|mut section| {
-            section.module += modules;
-            if let Role::Code(owner)
-            | Role::Parameters(owner)
-            | Role::Pool(owner)
-            | Role::KernelShared(owner) = &mut section.role
-            {
-                *owner += functions;
-            }
-            section.all_relocations().for_each(|relocation| relocation.symbol += symbols);
-            section
-        }));
-        self.symbols.extend(part.symbols.into_iter().map(|mut symbol| {
-            symbol.module += modules;
-            if let Home::Section(section) = &mut symbol.home {
-                *section += sections;
-            }
-            symbol
-        }));
-        self.functions.extend(part.functions.into_iter().map(|mut function| {
-            function.symbol += symbols;
-            function.code += sections;
-            let owned = [&mut function.parameters, &mut function.pool, &mut function.shared];
-            owned.into_iter().flatten().for_each(|section| *section += sections);
-            function.calls.iter_mut().chain(&mut function.address_uses).for_each(|symbol| *symbol += symbols);
-            function
-        }));
     }
 }

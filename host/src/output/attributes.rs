@@ -3,8 +3,7 @@
 
 use cubin::Image;
 use cubin::elf::Bank;
-use cubin::info::{self, Attribute, Record, Value, write_words};
-
+use cubin::info::{self, Attribute, Record, Records, Value, write_words};
 use foldhash::HashMap;
 
 use super::numbering::SymbolNumbers;
@@ -20,6 +19,13 @@ pub struct Attributes<'w, 'a> {
     alias_counts: HashMap<FunctionId, usize>,
 }
 
+fn listed(records: Records<'_>) -> Vec<Record<'_>> {
+    // Room for records of the least size, so that the list never grows.
+    let mut list = Vec::with_capacity(records.size() / size_of::<u32>());
+    list.extend(records);
+    list
+}
+
 impl<'w, 'a> Attributes<'w, 'a> {
     pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers, image: Image) -> Self {
         let mut alias_counts = HashMap::default();
@@ -27,7 +33,7 @@ impl<'w, 'a> Attributes<'w, 'a> {
             .resolution
             .definitions
             .iter()
-            .filter(|&&id| link.program.is_alias(id) && numbers.index(link, id) != 0);
+            .filter(|&&id| link.program.is_alias(id) && numbers.index(id) != 0);
         aliases
             .filter_map(|&id| link.program.function_of(id))
             .for_each(|function| *alias_counts.entry(function).or_default() += 1);
@@ -35,33 +41,34 @@ impl<'w, 'a> Attributes<'w, 'a> {
     }
 
     fn copy(&self, out: &mut Vec<u8>, module: &Module<'_>, record: &Record<'_>) {
-        match record.subject().map(|subject| self.numbers.index(self.link, module.symbol(subject))) {
+        match record.subject().map(|subject| self.numbers.index(module.symbol(subject))) {
             None => record.write(out),
             Some(0) => {}
             Some(subject) => record.write_about(out, subject),
         }
     }
 
-    /// `.nv.info`, unless it would be empty.
-    pub fn of_program(&self) -> Option<Vec<u8>> {
+    /// `.nv.info`, in pieces.
+    pub fn of_program(&self) -> Vec<Vec<u8>> {
         let (link, program) = (self.link, &self.link.program);
-
         let modules: Vec<_> = program.modules.indices().rev().collect();
-        let mut out = link.workers.map(&modules, 128, |&module| self.of_module(module)).concat();
+        let (mut pieces, mut out) =
+            (link.workers.map(&modules, 64, |&module| self.of_module(module)), Vec::new());
         for (&kernel, needs) in
             link.live.kernels.iter().zip(&link.resources.kernels).filter(|_| !link.format.is_relocatable)
         {
-            let symbol = self.numbers.index(link, program.functions[kernel].symbol);
+            let symbol = self.numbers.index(program.functions[kernel].symbol);
             write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
         }
-        (!out.is_empty()).then_some(out)
+        pieces.push(out);
+        pieces
     }
 
     fn of_module(&self, module: ModuleId) -> Vec<u8> {
         let (link, program) = (self.link, &self.link.program);
         let module = &program.modules[module];
-        let records: Vec<_> = module.records(self.image).collect();
-        let mut out = Vec::new();
+        let records = listed(module.records(self.image));
+        let mut out = Vec::with_capacity(module.records(self.image).size());
         for record in records.iter().rev() {
             let function = record.subject().and_then(|subject| program.function_of(module.symbol(subject)));
             match (record.attribute, function) {
@@ -69,7 +76,7 @@ impl<'w, 'a> Attributes<'w, 'a> {
                 }
                 (_, Some(function)) if !link.live.contains(function) => {}
                 (Attribute::REGCOUNT, Some(kernel)) if program.is_kernel(kernel) => {
-                    let symbol = self.numbers.index(link, program.functions[kernel].symbol);
+                    let symbol = self.numbers.index(program.functions[kernel].symbol);
                     let registers =
                         link.resources.of(kernel).map_or(record.number(), |needs| needs.registers);
                     write_words(&mut out, Attribute::REGCOUNT, &[symbol, registers]);
@@ -85,13 +92,13 @@ impl<'w, 'a> Attributes<'w, 'a> {
         let (link, function) = (self.link, &self.link.program.functions[id]);
         let module = &link.program.modules[link.program.function_symbol(id).module];
         let own = function.attributes_in(self.image);
-        let records: Vec<_> = own.unwrap_or_default().collect();
+        let records = listed(own.unwrap_or_default());
         let needs = link.resources.of(id).filter(|_| !link.format.is_relocatable);
 
         let externs =
             needs.map_or_else(|| resources::externs(link, id).collect(), |needs| needs.externs.clone());
         let mut externs: Vec<_> =
-            externs.into_iter().map(|id| self.numbers.index(link, id)).filter(|&index| index != 0).collect();
+            externs.into_iter().map(|id| self.numbers.index(id)).filter(|&index| index != 0).collect();
         externs.sort_unstable();
         externs.dedup();
         let externs: Vec<_> = externs.into_iter().flat_map(u32::to_le_bytes).collect();
@@ -165,7 +172,7 @@ impl<'w, 'a> Attributes<'w, 'a> {
         );
         update(!externs.is_empty(), Attribute::EXTERNS, Value::Bytes(&externs));
 
-        let mut out = Vec::with_capacity(function.records().size());
+        let mut out = Vec::with_capacity(function.records().size() + 8 * updates.len());
         for record in records.iter().rev() {
             match updates.iter().position(|update| update.attribute == record.attribute) {
                 Some(place) => updates.remove(place).write(&mut out),

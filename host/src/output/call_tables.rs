@@ -8,7 +8,6 @@ use super::strings::{Name, StringTable};
 use crate::link::Link;
 use crate::model::{NameId, SymbolId};
 
-#[derive(Clone)]
 pub struct CallTables {
     pub graph: Vec<u8>,
     pub prototypes: Vec<u8>,
@@ -17,7 +16,7 @@ pub struct CallTables {
 /// Builds both tables, adding the prototypes to the symbol table's strings.
 pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringTable<'a>) -> CallTables {
     let program = &link.program;
-    let index = |symbol: SymbolId| numbers.index(link, symbol);
+    let index = |symbol: SymbolId| numbers.index(symbol);
     let mut offsets: HashMap<NameId, u32> = HashMap::default();
     let mut string = |id: NameId| {
         *offsets.entry(id).or_insert_with(|| match link.names.text(id) {
@@ -26,37 +25,41 @@ pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringT
         })
     };
 
-    let symbols =
-        || link.resolution.symbols.iter().map(|&id| (index(id), id)).filter(|&(index, _)| index != 0);
+    let symbols = link.resolution.symbols.iter().map(|&id| (index(id), id)).filter(|&(index, _)| index != 0);
     if link.format.has_capsule && link.format.conventions().prototypes_come_first {
         program.modules.iter().flat_map(|module| &module.prototypes).for_each(|&id| _ = string(id));
     }
 
+    // One sweep finds all rows. Prototypes get their strings afterwards, in the order of the tables.
+    let (mut calls, mut address_uses) = (Vec::new(), Vec::new());
+    let (mut taken, mut indirect_calls, mut listed) = (Vec::new(), Vec::new(), Vec::new());
+    for (subject, id) in symbols {
+        let symbol = &program.symbols[id];
+        taken.extend(symbol.address_taken_as.map(|prototype| (subject, prototype)));
+        listed.extend(symbol.listed_prototype().map(|prototype| (subject, prototype)));
+        let Some(function) = program.function_named_by(id).map(|function| &program.functions[function])
+        else {
+            calls.extend(program.is_alias(id).then(|| [subject, index(program.unaliased(id))]));
+            continue;
+        };
+        calls.extend(function.calls.iter().rev().map(|&callee| [subject, index(callee)]));
+        address_uses.extend(function.address_uses.iter().rev().map(|&used| [subject, index(used)]));
+        indirect_calls.extend(function.indirect_calls.iter().rev().map(|&prototype| (subject, prototype)));
+    }
     let mut tables = CallTables { graph: Vec::new(), prototypes: Vec::new() };
+    let mut write_prototypes = |out: &mut Vec<u8>, rows: &[(u32, NameId)]| {
+        rows.iter().for_each(|&(subject, prototype)| callgraph::write(out, [subject, string(prototype)]));
+    };
     for part in Part::ALL {
-        callgraph::write(&mut tables.graph, part.heading());
-        for (subject, id) in symbols() {
-            let mut row = |other| callgraph::write(&mut tables.graph, [subject, other]);
-            match (part, program.function_named_by(id).map(|function| &program.functions[function])) {
-                (Part::AddressTaken, _) => {
-                    program.symbols[id].address_taken_as.map(&mut string).into_iter().for_each(row)
-                }
-                (Part::Calls, None) if program.is_alias(id) => row(index(program.unaliased(id))),
-                (_, None) => {}
-                (Part::Calls, Some(function)) => {
-                    function.calls.iter().rev().copied().map(index).for_each(row)
-                }
-                (Part::IndirectCalls, Some(function)) => {
-                    function.indirect_calls.iter().rev().copied().map(&mut string).for_each(row)
-                }
-                (Part::AddressUses, Some(function)) => {
-                    function.address_uses.iter().rev().copied().map(index).for_each(row)
-                }
-            }
+        let out = &mut tables.graph;
+        callgraph::write(out, part.heading());
+        match part {
+            Part::Calls => calls.iter().for_each(|&row| callgraph::write(out, row)),
+            Part::AddressUses => address_uses.iter().for_each(|&row| callgraph::write(out, row)),
+            Part::AddressTaken => write_prototypes(out, &taken),
+            Part::IndirectCalls => write_prototypes(out, &indirect_calls),
         }
     }
-    let prototypes =
-        symbols().filter_map(|(index, id)| Some([index, string(program.symbols[id].listed_prototype()?)]));
-    prototypes.for_each(|pair| callgraph::write(&mut tables.prototypes, pair));
+    write_prototypes(&mut tables.prototypes, &listed);
     tables
 }

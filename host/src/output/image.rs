@@ -10,7 +10,7 @@ use index_vec::IndexVec;
 use super::file::StagedFile;
 use super::sections::{Body, Plan, SECTION_NAMES};
 use super::strings::Name;
-use super::{notes, segments};
+use super::{notes, relocations, segments};
 use crate::diagnostics::Diagnostic;
 use crate::link::Link;
 use crate::model::{ModuleId, SectionId};
@@ -34,6 +34,7 @@ enum Source<'p, 'a> {
     Bytes(&'p [u8]),
     Strings(&'p [Name<'a>]),
     Headers(&'p [SectionHeader]),
+    Relocations(&'p relocations::Table, relocations::Run),
     /// An input section, with its patches.
     Input(SectionId, Image),
     /// The twin of a code section, and the index that the code has in the output.
@@ -67,9 +68,10 @@ pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), 
     file_header.write_null_section(&mut null_section);
     segments.iter().for_each(|segment| segment.write(&mut end));
 
-    let mut pieces = vec![Piece { offset: 0, source: Source::Bytes(&start) }];
+    let mut pieces = Vec::with_capacity(plan.rows.len() + link.program.sections.len());
+    pieces.push(Piece { offset: 0, source: Source::Bytes(&start) });
     for (row, header) in plan.rows.iter().zip(&headers).filter(|(_, header)| !header.is_zero_filled()) {
-        add_pieces(link, &row.body, header.offset, &mut pieces);
+        add_pieces(link, plan, &row.body, header.offset, &mut pieces);
     }
     pieces.push(Piece { offset: section_table, source: Source::Bytes(&null_section) });
     let offsets =
@@ -89,7 +91,7 @@ pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), 
         vec![Job { runs: std::iter::once(0..pieces.len()).collect(), modules: Vec::new() }]
     };
     let results = link.workers.map_with(&jobs, 1, Vec::new, |buffer, job| {
-        job.runs.iter().try_for_each(|run| write_run(link, &pieces, run.clone(), buffer, file))?;
+        job.runs.iter().try_for_each(|run| write_run(link, plan, &pieces, run.clone(), buffer, file))?;
         job.modules.iter().for_each(|&module| link.program.modules[module].image.release());
         Ok(())
     });
@@ -116,9 +118,27 @@ fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
     (headers, end)
 }
 
-fn add_pieces<'p, 'a>(link: &Link<'_>, body: &'p Body<'a>, mut offset: u64, pieces: &mut Vec<Piece<'p, 'a>>) {
+fn add_pieces<'p, 'a>(
+    link: &Link<'_>,
+    plan: &Plan<'_>,
+    body: &'p Body<'a>,
+    mut offset: u64,
+    pieces: &mut Vec<Piece<'p, 'a>>,
+) {
     match body {
         Body::Bytes(bytes) => pieces.push(Piece { offset, source: Source::Bytes(bytes) }),
+        Body::Chunks(chunks) => {
+            for chunk in chunks {
+                pieces.push(Piece { offset, source: Source::Bytes(chunk) });
+                offset += chunk.len() as u64;
+            }
+        }
+        Body::Relocations(table) => {
+            for (run, size) in table.runs(link, &plan.numbers) {
+                pieces.push(Piece { offset, source: Source::Relocations(table, run) });
+                offset += size;
+            }
+        }
         Body::Strings(names) => {
             for names in names.chunks(ROWS_PER_PIECE) {
                 pieces.push(Piece { offset, source: Source::Strings(names) });
@@ -180,6 +200,7 @@ fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
 
 fn write_run(
     link: &Link<'_>,
+    plan: &Plan<'_>,
     pieces: &[Piece<'_, '_>],
     run: Range<usize>,
     buffer: &mut Vec<u8>,
@@ -187,7 +208,7 @@ fn write_run(
 ) -> Result<(), Diagnostic> {
     let mut offset = pieces[run.start].offset;
     for index in run.clone() {
-        render(link, &pieces[index].source, buffer);
+        render(link, plan, &pieces[index].source, buffer);
         if let Some(next) = pieces.get(index + 1) {
             buffer.resize((next.offset - offset) as usize, 0);
         }
@@ -201,11 +222,12 @@ fn write_run(
     Ok(())
 }
 
-fn render(link: &Link<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
+fn render(link: &Link<'_>, plan: &Plan<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
     match *source {
         Source::Bytes(bytes) => out.extend_from_slice(bytes),
         Source::Strings(names) => names.iter().for_each(|name| name.write(out)),
         Source::Headers(headers) => headers.iter().for_each(|header| write::section_header(out, header)),
+        Source::Relocations(table, run) => table.write(link, &plan.numbers, run, out),
         Source::Input(section, image) => _ = render_input(link, section, image, out),
         Source::Capsule(code, index) => {
             capsule::set_code_section(render_input(link, code, Image::Mercury, out), index)
@@ -218,7 +240,7 @@ fn render_input<'o>(link: &Link<'_>, section: SectionId, image: Image, out: &'o 
     let start = out.len();
     out.extend_from_slice(link.program.sections[section].contents_in(image));
     let bytes = &mut out[start..];
-    for &(offset, patch) in &link.fixups.of(section, image).patches {
+    for &(offset, patch) in link.fixups.of(section, image).patches.iter() {
         patch.apply(&mut bytes[offset as usize..]);
     }
     bytes

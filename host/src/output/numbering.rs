@@ -76,9 +76,17 @@ impl SymbolNumbers {
         if format.conventions().has_cuda_note {
             numbers.entries.extend([Table::ToolNote, Table::CudaNote].map(Entry::Table));
         }
-        numbers.add_locals(link);
         let is_global = |&id: &SymbolId| binding(link, id) != Binding::LOCAL && is_kept(link, id);
-        let globals: Vec<_> = link.resolution.symbols.iter().copied().filter(is_global).collect();
+        let of_section = |id: SymbolId| {
+            (program.symbols[id].kind == SymbolKind::Section).then(|| Some((id, program.role_of(id)?)))?
+        };
+        let ((), (globals, section_symbols)): ((), (Vec<_>, Vec<_>)) = link.join(
+            || numbers.add_locals(link),
+            || {
+                let globals = link.resolution.symbols.iter().copied().filter(is_global).collect();
+                (globals, program.symbols.indices().filter_map(of_section).collect())
+            },
+        );
 
         let locals = numbers
             .entries
@@ -102,6 +110,7 @@ impl SymbolNumbers {
         globals.into_iter().for_each(|id| numbers.add_named(id));
         numbers.common_count = numbers.entries.len();
         link.layout.sections.indices().for_each(|id| numbers.add_section(link, id));
+        numbers.add_mentions(link, &section_symbols);
         numbers
     }
 
@@ -165,16 +174,19 @@ impl SymbolNumbers {
         self.entries.push(Entry::Named(id));
     }
 
-    /// The index of whatever a symbol resolves to, or 0 if that is not in the output.
-    pub fn index(&self, link: &Link<'_>, id: SymbolId) -> u32 {
-        match link.program.symbols[id].kind {
-            SymbolKind::Section => link
-                .program
-                .role_of(id)
-                .and_then(|role| link.layout.find(role))
-                .map_or(0, |output| self.of_section[output]),
-            _ => self.of_symbol[link.resolution.of(id)],
+    /// Gives each mention the index of what it resolves to.
+    fn add_mentions<'a>(&mut self, link: &Link<'a>, section_symbols: &[(SymbolId, Role<'a>)]) {
+        for id in link.program.symbols.indices() {
+            self.of_symbol[id] = self.of_symbol[link.resolution.of(id)];
         }
+        for &(id, role) in section_symbols {
+            self.of_symbol[id] = link.layout.find(role).map_or(0, |output| self.of_section[output]);
+        }
+    }
+
+    /// The index of whatever a symbol resolves to, or 0 if that is not in the output.
+    pub fn index(&self, id: SymbolId) -> u32 {
+        self.of_symbol[id]
     }
 }
 

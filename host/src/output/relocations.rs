@@ -1,52 +1,87 @@
-//! The output's relocation tables.
+//! The output's relocation tables, which are sized first and encoded as they are written.
 
 use cubin::Image;
-use cubin::elf::{Relocation, write};
+use cubin::elf::{Relocation, SectionType, write};
 use cubin::reloc::RelocationType;
 
 use super::numbering::SymbolNumbers;
 use crate::link::Link;
-use crate::link::layout::OutputSection;
-use crate::model::{SymbolId, SymbolKind};
+use crate::link::layout::OutputId;
+use crate::model::{SectionId, SymbolId, SymbolKind};
 
-/// The tables of one section.
-#[derive(Default)]
-pub struct Tables {
-    pub rel: Vec<u8>,
-    pub rela: Vec<u8>,
-    /// Those that the linker applied.
-    pub resolved: Vec<u8>,
+/// One table of one section.
+#[derive(Clone, Copy)]
+pub struct Table {
+    pub target: OutputId,
+    pub image: Image,
+    /// `REL`, `RELA`, or `RESOLVED_RELA` for those that the linker applied.
+    pub kind: SectionType,
 }
 
-pub fn build(link: &Link<'_>, numbers: &SymbolNumbers, section: &OutputSection<'_>, image: Image) -> Tables {
-    let (program, layout) = (&link.program, &link.layout);
-    let mut tables = Tables::default();
-    let mut add = |relocation: &Relocation| {
-        write::relocation(
-            if relocation.addend.is_some() { &mut tables.rela } else { &mut tables.rel },
-            relocation,
-        );
-    };
-    for &part in &section.parts {
-        let (start, fixups) = (layout.start(part, image).unwrap_or(0), link.fixups.of(part, image));
-        let moved = |relocation: &Relocation<SymbolId>| Relocation {
-            offset: start + relocation.offset,
-            ..relocation.against(numbers.index(link, relocation.symbol))
-        };
-        fixups.for_driver.iter().rev().for_each(|relocation| add(&moved(relocation)));
-        let listed = fixups.applied.iter().rev().map(moved).filter(|relocation| relocation.symbol != 0);
-        listed.for_each(|relocation| write::relocation(&mut tables.resolved, &relocation));
+/// Where a run of entries comes from.
+#[derive(Clone, Copy)]
+pub enum Run {
+    Part(SectionId),
+    ImageSlots,
+}
+
+impl Table {
+    pub fn entry_size(self) -> u64 {
+        if self.kind == SectionType::REL { write::size::REL } else { write::size::RELA }
     }
-    for &id in layout.images.iter().filter(|_| section.has_slots) {
-        if let (SymbolKind::Image(kind), Some(offset)) =
-            (program.symbols[id].kind, layout.offset(program, id, image))
-        {
-            let (kind, addend) = (
-                RelocationType::of_slot(kind, image),
-                (link.format.has_capsule || link.options.force_rela).then_some(0),
-            );
-            add(&Relocation { offset, kind, symbol: numbers.index(link, id), addend });
+
+    /// Those that have entries, each with its size in bytes.
+    pub fn runs(self, link: &Link<'_>, numbers: &SymbolNumbers) -> impl Iterator<Item = (Run, u64)> {
+        let section = &link.layout.sections[self.target];
+        let count = move |&part: &SectionId| match self.kind {
+            SectionType::RESOLVED_RELA => (Run::Part(part), self.of_part(link, numbers, part).count()),
+            _ => (Run::Part(part), self.listed(link, part).len()),
+        };
+        let slots = section.has_slots.then(|| (Run::ImageSlots, self.of_slots(link, numbers).count()));
+        let runs = section.parts.iter().map(count).chain(slots).filter(|&(_, count)| count != 0);
+        runs.map(move |(run, count)| (run, count as u64 * self.entry_size()))
+    }
+
+    pub fn write(self, link: &Link<'_>, numbers: &SymbolNumbers, run: Run, out: &mut Vec<u8>) {
+        let write = |relocation| write::relocation(out, &relocation);
+        match run {
+            Run::Part(part) => self.of_part(link, numbers, part).for_each(write),
+            Run::ImageSlots => self.of_slots(link, numbers).for_each(write),
         }
     }
-    tables
+
+    fn listed<'a>(self, link: &Link<'a>, part: SectionId) -> &'a [Relocation<SymbolId>] {
+        let fixups = link.fixups.of(part, self.image);
+        match self.kind {
+            SectionType::REL => fixups.rel,
+            SectionType::RELA => fixups.rela,
+            _ => fixups.applied,
+        }
+    }
+
+    fn of_part(
+        self,
+        link: &Link<'_>,
+        numbers: &SymbolNumbers,
+        part: SectionId,
+    ) -> impl Iterator<Item = Relocation> {
+        let start = link.layout.start(part, self.image).unwrap_or(0);
+        let moved = move |relocation: &Relocation<SymbolId>| Relocation {
+            offset: start + relocation.offset,
+            ..relocation.against(numbers.index(relocation.symbol))
+        };
+        let is_wanted =
+            move |entry: &Relocation| entry.symbol != 0 || self.kind != SectionType::RESOLVED_RELA;
+        self.listed(link, part).iter().rev().map(moved).filter(is_wanted)
+    }
+
+    fn of_slots(self, link: &Link<'_>, numbers: &SymbolNumbers) -> impl Iterator<Item = Relocation> {
+        let addend = (link.format.has_capsule || link.options.force_rela).then_some(0);
+        let is_here = self.kind == if addend.is_some() { SectionType::RELA } else { SectionType::REL };
+        link.layout.images.iter().filter(move |_| is_here).filter_map(move |&id| {
+            let SymbolKind::Image(kind) = link.program.symbols[id].kind else { return None };
+            let (offset, symbol) = (link.layout.offset(&link.program, id, self.image)?, numbers.index(id));
+            Some(Relocation { offset, kind: RelocationType::of_slot(kind, self.image), symbol, addend })
+        })
+    }
 }

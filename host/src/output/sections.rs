@@ -20,12 +20,14 @@ use crate::model::{Role, SectionId};
 pub const SECTION_NAMES: u32 = 1;
 const STRINGS: u32 = 2;
 const WORD_ALIGN: u64 = 4;
+const SYMBOLS_PER_CHUNK: usize = 2048;
 
 /// Every section, in file order. Only file offsets are still to be decided.
 pub struct Plan<'a> {
     /// Row 0 is the null section.
     pub rows: Vec<Row<'a>>,
     pub cuda_note: u32,
+    pub numbers: SymbolNumbers,
 }
 
 pub struct Row<'a> {
@@ -36,7 +38,10 @@ pub struct Row<'a> {
 /// Where a section's bytes come from.
 pub enum Body<'a> {
     Bytes(Vec<u8>),
+    /// Bytes that several threads have made.
+    Chunks(Vec<Vec<u8>>),
     Strings(Vec<Name<'a>>),
+    Relocations(relocations::Table),
     /// The input sections that the layout puts in it, or their twins.
     Parts(OutputId, Image),
     /// The twin of `code`, whose own index it has to name.
@@ -65,6 +70,39 @@ struct Planner<'p, 'a> {
     info_links: Vec<(u32, OutputId)>,
 }
 
+/// What one image has beside its code and data.
+struct Companions {
+    image: Image,
+    /// Its code and data, in file order.
+    order: Vec<OutputId>,
+    of_program: Vec<Vec<u8>>,
+    /// For each of `order`: its attributes, and the sizes of its [`RELOCATION_KINDS`].
+    of_sections: Vec<(Option<Vec<u8>>, [u64; 3])>,
+}
+
+const RELOCATION_KINDS: [SectionType; 3] = [SectionType::REL, SectionType::RELA, SectionType::RESOLVED_RELA];
+
+impl Companions {
+    fn new(link: &Link<'_>, numbers: &SymbolNumbers, image: Image) -> Self {
+        let sections = &link.layout.sections;
+        let is_there = |&id: &OutputId| image == Image::Sass || sections[id].twin_size.is_some();
+        let mut order: Vec<_> = sections.indices().filter(is_there).collect();
+        order.sort_by_cached_key(|&id| rank(link, id));
+        let attributes = Attributes::new(link, numbers, image);
+        let of_sections = link.workers.map(&order, 512, |&target| {
+            let size = |kind| {
+                relocations::Table { target, image, kind }.runs(link, numbers).map(|(_, size)| size).sum()
+            };
+            let records = match sections[target].role {
+                Role::Code(function) => attributes.of_function(function),
+                _ => None,
+            };
+            (records, RELOCATION_KINDS.map(size))
+        });
+        Self { image, order, of_program: attributes.of_program(), of_sections }
+    }
+}
+
 /// Sections are grouped by this rank, so that each segment is one run of them.
 fn rank(link: &Link<'_>, id: OutputId) -> u8 {
     match link.layout.sections[id].role {
@@ -79,27 +117,25 @@ fn rank(link: &Link<'_>, id: OutputId) -> u8 {
 
 pub fn plan<'a>(link: &Link<'a>) -> Result<Plan<'a>, Diagnostic> {
     let numbers = SymbolNumbers::new(link);
-    let mut strings = StringTable::new();
-    let early = link
-        .format
-        .conventions()
-        .prototypes_come_first
-        .then(|| call_tables::build(link, &numbers, &mut strings));
-    let symbol_names = symbols::add_names(link, &numbers, &mut strings);
-    let calls = early.unwrap_or_else(|| call_tables::build(link, &numbers, &mut strings));
-
-    let mut order: Vec<_> = link.layout.sections.indices().collect();
-    order.sort_by_cached_key(|&id| rank(link, id));
+    let companions: Vec<_> =
+        link.format.images().iter().map(|&image| Companions::new(link, &numbers, image)).collect();
     let mut planner = Planner::new(link, &numbers);
-    let mut symbol_tables = Vec::new();
-    for &image in link.format.images() {
-        order.retain(|&id| image == Image::Sass || link.layout.sections[id].twin_size.is_some());
-        symbol_tables.push(planner.add_image(image, &order, &calls));
-    }
+    let add_images = || Vec::from_iter(companions.into_iter().map(|image| planner.add_image(image)));
+    let add_strings = || {
+        let mut strings = StringTable::new();
+        let come_first = link.format.conventions().prototypes_come_first;
+        let early = come_first.then(|| call_tables::build(link, &numbers, &mut strings));
+        let symbol_names = symbols::add_names(link, &numbers, &mut strings);
+        let calls = early.unwrap_or_else(|| call_tables::build(link, &numbers, &mut strings));
+        (strings, symbol_names, calls)
+    };
+    let (symbol_tables, (strings, symbol_names, calls)) = link.join(add_images, add_strings);
     for ((&image, row), names) in link.format.images().iter().zip(symbol_tables).zip(symbol_names) {
+        planner.fill_call_tables(image, &calls);
         planner.fill_symbols(image, row, &names);
     }
-    planner.finish(strings)
+    let cuda_note = planner.indices[Image::Sass as usize].tables.get(&Table::CudaNote).copied().unwrap_or(0);
+    Ok(Plan { rows: planner.finish(strings)?, cuda_note, numbers })
 }
 
 impl<'p, 'a> Planner<'p, 'a> {
@@ -124,19 +160,10 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     /// Returns the row of the image's symbol table, which is filled once all sections have indices.
-    fn add_image(&mut self, image: Image, order: &[OutputId], calls: &CallTables) -> u32 {
-        let (link, numbers, sections) = (self.link, self.numbers, &self.link.layout.sections);
+    fn add_image(&mut self, Companions { image, order, of_program, mut of_sections }: Companions) -> u32 {
+        let (link, sections) = (self.link, &self.link.layout.sections);
         (self.image, self.name_offsets) = (image, index_vec![None; sections.len()]);
         self.indices.push(SectionIndices { outputs: index_vec![0; sections.len()], ..Default::default() });
-        let attributes = Attributes::new(link, numbers, image);
-        let mut companions = link.workers.map(order, 512, |&id| {
-            let records = if let Role::Code(function) = sections[id].role {
-                attributes.of_function(function)
-            } else {
-                None
-            };
-            (records, relocations::build(link, numbers, &sections[id], image))
-        });
         let (debug, loaded) =
             order.split_at(order.partition_point(|&id| matches!(sections[id].role, Role::Debug(_))));
 
@@ -150,27 +177,29 @@ impl<'p, 'a> Planner<'p, 'a> {
         if image == Image::Sass && !link.format.is_legacy() {
             self.add_notes();
         }
-        if let Some(bytes) = attributes.of_program() {
-            self.add_table(Name::fixed(names::INFO).within(image), self.header(SectionType::INFO, 0), bytes);
+        if of_program.iter().any(|bytes| !bytes.is_empty()) {
+            let row = self.add_table(
+                Name::fixed(names::INFO).within(image),
+                self.header(SectionType::INFO, 0),
+                Vec::new(),
+            );
+            self.fill(row, of_program);
         }
-        for (&id, (records, _)) in order.iter().zip(&mut companions) {
+        for (&id, (records, _)) in order.iter().zip(&mut of_sections) {
             records.take().into_iter().for_each(|bytes| self.add_attributes(id, bytes));
         }
-        self.add_call_tables(calls);
-        for (&id, (_, tables)) in order.iter().zip(companions) {
+        self.add_call_tables();
+        for (&target, (_, sizes)) in order.iter().zip(of_sections) {
             // The finalizer fills in a jump table only if the machine code's image has a table for that.
-            let is_expected = link.format.has_capsule
-                && sections[id]
-                    .parts
-                    .iter()
-                    .any(|&part| !link.fixups.of(part, Image::Mercury).for_driver.is_empty());
-            for (kind, bytes) in [
-                (SectionType::REL, tables.rel),
-                (SectionType::RELA, tables.rela),
-                (SectionType::RESOLVED_RELA, tables.resolved),
-            ] {
-                if !bytes.is_empty() || kind == SectionType::RELA && is_expected {
-                    self.add_relocations(id, kind, bytes);
+            let is_expected = || {
+                let mut twins =
+                    sections[target].parts.iter().map(|&part| link.fixups.of(part, Image::Mercury));
+                link.format.has_capsule
+                    && twins.any(|fixups| !fixups.rel.is_empty() || !fixups.rela.is_empty())
+            };
+            for (kind, size) in RELOCATION_KINDS.into_iter().zip(sizes) {
+                if size != 0 || kind == SectionType::RELA && is_expected() {
+                    self.add_relocations(relocations::Table { target, image, kind }, size);
                 }
             }
         }
@@ -242,7 +271,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         self.info_links.push((index, code));
     }
 
-    fn add_call_tables(&mut self, calls: &CallTables) {
+    fn add_call_tables(&mut self) {
         let format = self.link.format;
         if self.image == Image::Mercury && !format.conventions().has_mercury_call_tables {
             return;
@@ -250,13 +279,13 @@ impl<'p, 'a> Planner<'p, 'a> {
         self.add_named_table(
             Table::CallGraph,
             self.header(SectionType::CALLGRAPH, callgraph::ROW_SIZE),
-            calls.graph.clone(),
+            Vec::new(),
         );
         if self.numbers.has_prototypes {
             self.add_named_table(
                 Table::Prototypes,
                 self.header(SectionType::PROTOTYPE, callgraph::ROW_SIZE),
-                calls.prototypes.clone(),
+                Vec::new(),
             );
         }
         if format.has_relocation_actions() {
@@ -270,20 +299,42 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
     }
 
-    fn add_relocations(&mut self, target: OutputId, kind: SectionType, bytes: Vec<u8>) {
-        let (outer, entry_size) = match (kind, self.image) {
-            (SectionType::REL, _) => (names::REL, size::REL),
-            (SectionType::RELA, Image::Sass) => (names::RELA, size::RELA),
-            (SectionType::RELA, Image::Mercury) => (names::MERCURY_RELA, size::RELA),
-            _ => (names::RESOLVED_RELA, size::RELA),
+    fn fill_call_tables(&mut self, image: Image, calls: &CallTables) {
+        for (table, bytes) in [(Table::CallGraph, &calls.graph), (Table::Prototypes, &calls.prototypes)] {
+            if let Some(&row) = self.indices[image as usize].tables.get(&table) {
+                self.fill(row, vec![bytes.clone()]);
+            }
+        }
+    }
+
+    fn fill(&mut self, row: u32, chunks: Vec<Vec<u8>>) {
+        let row = &mut self.rows[row as usize];
+        row.header.size = chunks.iter().map(|chunk| chunk.len() as u64).sum();
+        row.body = Body::Chunks(chunks);
+    }
+
+    fn add_relocations(&mut self, table: relocations::Table, size: u64) {
+        let relocations::Table { target, image, kind } = table;
+        let outer = match (kind, image) {
+            (SectionType::REL, _) => names::REL,
+            (SectionType::RELA, Image::Sass) => names::RELA,
+            (SectionType::RELA, Image::Mercury) => names::MERCURY_RELA,
+            _ => names::RESOLVED_RELA,
         };
         // nvlink leaves the flag off the relocations that it makes for image slots.
         let is_for_slots = kind == SectionType::REL && self.link.layout.sections[target].has_slots;
         let flags = if is_for_slots { 0 } else { flags::INFO_LINK };
-        let header = SectionHeader { flags, align: write::TABLE_ALIGN, ..self.header(kind, entry_size) };
-        let index = self.add_table(Name { outer, ..self.name(target) }, header, bytes);
-        if self.image == Image::Sass {
-            self.name_offsets[target] = Some(self.rows[index as usize].header.name + outer.len() as u32);
+        let name = self.section_names.add(Name { outer, ..self.name(target) });
+        let header = SectionHeader {
+            name,
+            flags,
+            size,
+            align: write::TABLE_ALIGN,
+            ..self.header(kind, table.entry_size())
+        };
+        let index = self.add_row(header, Body::Relocations(table));
+        if image == Image::Sass {
+            self.name_offsets[target] = Some(name + outer.len() as u32);
         }
         self.info_links.push((index, target));
     }
@@ -303,7 +354,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             let function = &link.program.functions[id];
             header.link = self.symbols;
             header.info = CodeInfo {
-                symbol: self.numbers.index(link, function.symbol),
+                symbol: self.numbers.index(function.symbol),
                 registers: function.header_registers,
             }
             .pack();
@@ -335,17 +386,23 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     fn fill_symbols(&mut self, image: Image, row: u32, names: &[u32]) {
         (self.image, self.symbols) = (image, row);
-        let table = symbols::encode(self.link, self.numbers, names, &self.indices, image);
+        let (link, starts) = (self.link, Vec::from_iter((0..names.len()).step_by(SYMBOLS_PER_CHUNK)));
+        let chunks = link.workers.map(&starts, 1, |&start| {
+            let range = start..names.len().min(start + SYMBOLS_PER_CHUNK);
+            symbols::encode(link, self.numbers, names, range, &self.indices, image)
+        });
+        self.rows[row as usize].header.info = chunks.iter().map(|chunk| chunk.locals_end).max().unwrap_or(0);
+        let (entries, section_indices) =
+            chunks.into_iter().map(|chunk| (chunk.entries, chunk.section_indices)).unzip();
+        self.fill(row, entries);
         if self.rows.len() as u32 >= write::EXTENDED_SECTION_COUNT {
             let header = self.header(SectionType::SYMTAB_SHNDX, size::SECTION_INDEX);
-            self.add_table(Name::fixed(names::SYMBOL_SECTIONS).within(image), header, table.section_indices);
+            let row = self.add_table(Name::fixed(names::SYMBOL_SECTIONS).within(image), header, Vec::new());
+            self.fill(row, section_indices);
         }
-        let row = &mut self.rows[row as usize];
-        (row.header.info, row.header.size) = (table.locals_end, table.entries.len() as u64);
-        row.body = Body::Bytes(table.entries);
     }
 
-    fn finish(mut self, strings: StringTable<'a>) -> Result<Plan<'a>, Diagnostic> {
+    fn finish(mut self, strings: StringTable<'a>) -> Result<Vec<Row<'a>>, Diagnostic> {
         if !strings.fits()
             || !self.section_names.fits()
             || self.numbers.entries.len() > CodeInfo::MAX_SYMBOL as usize
@@ -359,8 +416,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             let row = &mut self.rows[index as usize];
             (row.header.size, row.body) = (table.size, Body::Strings(table.names));
         }
-        let cuda_note = self.indices[Image::Sass as usize].tables.get(&Table::CudaNote).copied().unwrap_or(0);
-        Ok(Plan { rows: self.rows, cuda_note })
+        Ok(self.rows)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The output's symbol tables.
 
+use std::ops::Range;
+
 use cubin::Image;
 use cubin::elf::{self, Binding, Home, Space, SymbolType, names, write};
 use foldhash::HashMap;
@@ -18,7 +20,7 @@ pub struct SectionIndices {
     pub tables: HashMap<Table, u32>,
 }
 
-/// The contents of a symbol table and of its table of extended section indices.
+/// Part of a symbol table and of its table of extended section indices.
 #[derive(Default)]
 pub struct SymbolTable {
     pub entries: Vec<u8>,
@@ -87,11 +89,12 @@ pub fn add_names<'a>(
     offsets
 }
 
-/// `indices` has an entry for each image. A section without a twin serves both.
+/// Encodes a `range` of the symbols. `indices` has an entry for each image. A section without a twin serves both.
 pub fn encode(
     link: &Link<'_>,
     numbers: &SymbolNumbers,
     names: &[u32],
+    range: Range<usize>,
     indices: &[SectionIndices],
     image: Image,
 ) -> SymbolTable {
@@ -100,11 +103,13 @@ pub fn encode(
     let of_section =
         |index| elf::Symbol { kind: SymbolType::SECTION, home: Home::Section(index), ..Default::default() };
     let mut table = SymbolTable {
-        entries: Vec::with_capacity(names.len() * write::size::SYMBOL as usize),
-        section_indices: Vec::with_capacity(names.len() * write::size::SECTION_INDEX as usize),
+        entries: Vec::with_capacity(range.len() * write::size::SYMBOL as usize),
+        section_indices: Vec::with_capacity(range.len() * write::size::SECTION_INDEX as usize),
         locals_end: 0,
     };
-    for ((end, entry), &name) in (1..).zip(&numbers.entries).zip(names) {
+    for ((end, entry), &name) in
+        (range.start as u32 + 1..).zip(&numbers.entries[range.clone()]).zip(&names[range])
+    {
         let symbol = match *entry {
             Entry::Null => elf::Symbol::default(),
             Entry::Section(id) => of_section(of_output(id)),

@@ -179,16 +179,18 @@ impl<'v, 'a> View<'v, 'a> {
 
     pub fn modules(&self) -> Answer<&[abi::Module<'v>]> {
         let program = &self.link.program;
-        let start = |id: usize| {
-            program.functions.raw.partition_point(|function| program.sections[function.code].module < id)
-                as u32
-        };
-        let rows = program.modules.iter().enumerate().map(|(id, module)| abi::Module {
-            name: Bytes::new(module.name.as_bytes()),
-            virtual_arch: module.note.virtual_arch.into(),
-            toolkit: module.note.release.0,
-            first_function: start(id),
-            function_count: start(id + 1) - start(id),
+        let mut end = 0;
+        let rows = program.modules.iter().map(|module| {
+            let first_function = end;
+            let is_own = |function: &&crate::model::Function<'_>| module.symbols.contains(&function.symbol);
+            end += program.functions.raw[end..].iter().take_while(is_own).count();
+            abi::Module {
+                name: Bytes::new(module.name.as_bytes()),
+                virtual_arch: module.note.virtual_arch.into(),
+                toolkit: module.note.release.0,
+                first_function: first_function as u32,
+                function_count: (end - first_function) as u32,
+            }
         });
         Ok(self.modules.get_or_init(|| rows.collect()))
     }

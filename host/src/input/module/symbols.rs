@@ -8,10 +8,10 @@ use crate::model::{ModuleId, NameId, Role, Symbol, SymbolId, SymbolKind};
 
 impl<'a> Reader<'_, 'a> {
     pub(super) fn symbols(&mut self) -> Result<()> {
-        self.program.symbols.reserve(self.table.count() as usize);
+        self.program.reserve_symbols(self.table.count() as usize);
         for index in 0..self.table.count() {
             let symbol = self.symbol(self.table.get(index)?)?;
-            self.program.symbols.push(symbol);
+            self.program.add_symbol(symbol);
         }
         Ok(())
     }

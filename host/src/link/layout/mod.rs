@@ -23,6 +23,8 @@ define_index_type! { pub struct OutputId = u32; }
 #[derive(Default)]
 pub struct Layout<'a> {
     pub sections: IndexVec<OutputId, OutputSection<'a>>,
+    /// The sections of each function, by [`owned_slot`].
+    by_owner: IndexVec<FunctionId, [Option<OutputId>; 4]>,
     by_role: HashMap<Role<'a>, OutputId>,
     /// The offset of each input section that is in the output. A callee's pool is copied into several
     /// kernels' banks, at the same offset in each.
@@ -65,9 +67,22 @@ impl OutputSection<'_> {
     }
 }
 
+fn owned_slot(role: Role<'_>) -> Option<(FunctionId, usize)> {
+    match role {
+        Role::Code(owner) => Some((owner, 0)),
+        Role::Parameters(owner) => Some((owner, 1)),
+        Role::Pool(owner) => Some((owner, 2)),
+        Role::KernelShared(owner) => Some((owner, 3)),
+        _ => None,
+    }
+}
+
 impl<'a> Layout<'a> {
     pub fn find(&self, role: Role<'a>) -> Option<OutputId> {
-        self.by_role.get(&role).copied()
+        match owned_slot(role) {
+            Some((owner, slot)) => self.by_owner.get(owner)?[slot],
+            None => self.by_role.get(&role).copied(),
+        }
     }
 
     /// The size of the section with this role, if there is one.
@@ -130,7 +145,13 @@ impl<'a> Layout<'a> {
                 has_slots: false,
             })
         };
-        let id = *self.by_role.entry(role).or_insert_with(new);
+        let id = match owned_slot(role) {
+            Some((owner, slot)) => {
+                self.by_owner.resize(self.by_owner.len().max(owner.index() + 1), [None; 4]);
+                *self.by_owner[owner][slot].get_or_insert_with(new)
+            }
+            None => *self.by_role.entry(role).or_insert_with(new),
+        };
         &mut self.sections[id]
     }
 
@@ -147,21 +168,26 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     let program = &link.program;
     let mut layout =
         Layout { section_offsets: index_vec![None; program.sections.len()], ..Layout::default() };
-    layout.by_role.reserve(link.live.functions.len() + 2 * link.live.kernels.len());
-    place_data(link, &mut layout);
+    layout.by_owner.reserve(program.functions.len());
+    layout.sections.reserve(link.live.functions.len() + 3 * link.live.kernels.len() + program.modules.len());
     if link.format.is_relocatable {
+        place_data(link, &mut layout);
         place_unmerged(link, &mut layout);
     } else {
-        place_commons(link, &mut layout);
-        for &function in &link.live.functions {
-            layout.append(program, Role::Code(function), program.functions[function].code);
-            if program.is_kernel(function) {
-                banks::place_own(link, &mut layout, function);
+        let place_others = || {
+            place_data(link, &mut layout);
+            place_commons(link, &mut layout);
+            for &function in &link.live.functions {
+                layout.append(program, Role::Code(function), program.functions[function].code);
+                if program.is_kernel(function) {
+                    banks::place_own(link, &mut layout, function);
+                }
             }
-        }
-        banks::place_pools(link, &mut layout);
-        banks::place_image_slots(link, &mut layout);
-        shared::place(link, &mut layout);
+            banks::place_pools(link, &mut layout);
+            banks::place_image_slots(link, &mut layout);
+        };
+        let ((), demand) = link.join(place_others, || shared::Demand::new(link));
+        shared::place(link, demand, &mut layout);
         shared::place_reserved(link, &mut layout);
     }
     if link.format.has_capsule {

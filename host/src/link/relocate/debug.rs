@@ -10,9 +10,9 @@ use super::Fixups;
 use crate::link::Link;
 use crate::model::{ModuleId, Role, SectionId};
 
-type Patches = IndexVec<SectionId, Fixups>;
+type Patches<'a> = IndexVec<SectionId, Fixups<'a>>;
 
-pub fn add_patches(link: &Link<'_>, fixups: &mut Patches, image: Image) {
+pub fn add_patches(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image) {
     rebase_partial_frames(link, fixups, image);
     if image == Image::Mercury {
         return;
@@ -33,14 +33,14 @@ fn moved(field: Field, contents: &[u8], at: usize, distance: u64) -> Option<(u64
 }
 
 /// Line programs name inlined functions by offsets in their own module's `.debug_str`.
-fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches) {
+fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches<'_>) {
     let (sections, offsets) = (&link.program.sections, &link.layout.section_offsets);
     let start = |&part: &SectionId| Some((sections[part].module, offsets[part].filter(|&start| start != 0)?));
     let starts: HashMap<ModuleId, u64> = parts(link, names::DEBUG_STRINGS).iter().filter_map(start).collect();
     for &part in parts(link, names::DEBUG_LINE) {
         let Some(&start) = starts.get(&sections[part].module) else { continue };
         let contents = sections[part].contents;
-        fixups[part].patches.extend(
+        fixups[part].patches.to_mut().extend(
             debug::lines::programs(contents)
                 .filter_map(|program| program.string_base_field)
                 .filter_map(|at| moved(Field::WORD, contents, at, start)),
@@ -49,7 +49,7 @@ fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches) {
 }
 
 /// A partial link fills in the links between frame entries, and drops their relocations.
-fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches, image: Image) {
+fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image) {
     for &part in parts(link, names::DEBUG_FRAME) {
         let section = &link.program.sections[part];
         let (start, contents) = (link.layout.start(part, image).unwrap_or(0), section.contents_in(image));
@@ -57,14 +57,17 @@ fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches, image: Image) {
             let relocated: HashSet<_> =
                 section.relocations_in(image).iter().map(|relocation| relocation.offset as usize).collect();
             let links = debug::frames::links(contents).filter(|at| !relocated.contains(at));
-            fixups[part].patches.extend(links.filter_map(|at| moved(Field::LONG, contents, at, start)));
+            fixups[part]
+                .patches
+                .to_mut()
+                .extend(links.filter_map(|at| moved(Field::LONG, contents, at, start)));
         }
     }
 }
 
 /// Debuggers look register ranges up by a function's name. The finalizer empties those of all copies
 /// but the first that is in the output.
-fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches) {
+fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches<'_>) {
     let program = &link.program;
     let mut owners = HashMap::default();
     for &part in parts(link, names::REGISTER_PLACES) {
@@ -81,6 +84,6 @@ fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches) {
                 patches.extend(ranges.iter().map(|&at| (at as u64, Field::LONG.cleared())));
             }
         });
-        fixups[part].patches.extend(patches.into_iter().filter(|_| whole.is_some()));
+        fixups[part].patches.to_mut().extend(patches.into_iter().filter(|_| whole.is_some()));
     }
 }

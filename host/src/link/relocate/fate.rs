@@ -43,7 +43,6 @@ impl Site<'_, '_> {
         let Self { link, section, image } = *self;
         let program = &link.program;
         let target = link.resolution.of(relocation.symbol);
-        let (symbol, role) = (&program.symbols[target], program.role_of(target));
         let is_debug = matches!(section.role, Role::Debug(_));
         if is_debug && self.describes_loser(relocation) {
             return Ok(Fate::Dropped);
@@ -60,6 +59,11 @@ impl Site<'_, '_> {
             Some(Action::Fill(field)) => Some(field),
             _ => None,
         };
+        // Most references are to code, and for those the large tables need not be read.
+        if program.function_of(target).is_some() {
+            return self.keep(relocation, target);
+        }
+        let (symbol, role) = (&program.symbols[target], program.role_of(target));
         let fill = |offset: Option<u64>, bank: Option<Bank>| match (field, offset) {
             (Some(field), Some(offset)) => self.patch(relocation, field, offset, bank),
             _ if is_debug => Ok(Fate::Dropped),
@@ -157,7 +161,8 @@ impl Site<'_, '_> {
                 field.map_or(0, |field| field.addend(&self.section.contents[relocation.offset as usize..])),
             );
         }
-        if program.symbols[target].kind != SymbolKind::Section {
+        if program.function_named_by(target).is_some() || program.symbols[target].kind != SymbolKind::Section
+        {
             return Ok(Fate::Kept(kept, None));
         }
         // The output has one symbol for the whole section, so the addend must reach this part of it.

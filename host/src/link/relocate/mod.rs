@@ -4,6 +4,9 @@ mod capsule;
 mod debug;
 mod fate;
 
+use std::borrow::Cow;
+
+use bumpalo_herd::Member;
 use cubin::Image;
 use cubin::elf::Relocation;
 use cubin::reloc::Patch;
@@ -17,22 +20,48 @@ use crate::model::{Role, SectionId, SymbolId, SymbolKind};
 
 /// The fixups of every input section, in each image.
 #[derive(Default)]
-pub struct AllFixups([IndexVec<SectionId, Fixups>; 2]);
+pub struct AllFixups<'a>([IndexVec<SectionId, Fixups<'a>>; 2]);
 
-impl AllFixups {
-    pub fn of(&self, section: SectionId, image: Image) -> &Fixups {
+impl<'a> AllFixups<'a> {
+    pub fn of(&self, section: SectionId, image: Image) -> &Fixups<'a> {
         &self.0[image as usize][section]
     }
 }
 
 /// The fate of one input section's relocations. Offsets are within that section.
 #[derive(Default)]
-pub struct Fixups {
-    pub patches: Vec<(u64, Patch)>,
-    /// Against resolved symbols.
-    pub for_driver: Vec<Relocation<SymbolId>>,
+pub struct Fixups<'a> {
+    pub patches: Cow<'a, [(u64, Patch)]>,
+    /// For the driver, against resolved symbols: without addends, and with them.
+    pub rel: &'a [Relocation<SymbolId>],
+    pub rela: &'a [Relocation<SymbolId>],
     /// The relocations that the patches came from, if the output is to list them.
-    pub applied: Vec<Relocation<SymbolId>>,
+    pub applied: &'a [Relocation<SymbolId>],
+}
+
+/// One thread's lists, which each section fills and empties.
+#[derive(Default)]
+struct Lists {
+    patches: Vec<(u64, Patch)>,
+    rel: Vec<Relocation<SymbolId>>,
+    rela: Vec<Relocation<SymbolId>>,
+    applied: Vec<Relocation<SymbolId>>,
+}
+
+impl Lists {
+    fn take<'a>(&mut self, arena: &Member<'a>) -> Fixups<'a> {
+        fn take<'a, T: Copy>(list: &mut Vec<T>, arena: &Member<'a>) -> &'a [T] {
+            let copy = arena.alloc_slice_copy(list);
+            list.clear();
+            copy
+        }
+        Fixups {
+            patches: take(&mut self.patches, arena).into(),
+            rel: take(&mut self.rel, arena),
+            rela: take(&mut self.rela, arena),
+            applied: take(&mut self.applied, arena),
+        }
+    }
 }
 
 pub fn run(link: &mut Link<'_>) -> Outcome {
@@ -43,7 +72,11 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     let sections: Vec<_> = link.program.sections.indices().collect();
     let mut all = AllFixups::default();
     for &image in link.format.images() {
-        let results = link.workers.map(&sections, 1024, |&section| relocate(link, section, image));
+        let scratch = || (Lists::default(), link.storage.arena());
+        let results = link.workers.map_with(&sections, 512, scratch, |(lists, arena), &section| {
+            let outcome = relocate(link, section, image, lists);
+            outcome.and(Ok(lists.take(arena)))
+        });
         let report = |problem: Box<Diagnostic>| {
             link.diagnostics.emit(*problem);
             Fixups::default()
@@ -58,10 +91,9 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     Ok(())
 }
 
-fn relocate(link: &Link<'_>, id: SectionId, image: Image) -> Result<Fixups, Box<Diagnostic>> {
-    let mut fixups = Fixups::default();
+fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) -> Result<(), Box<Diagnostic>> {
     if link.layout.section_offsets[id].is_none() {
-        return Ok(fixups);
+        return Ok(());
     }
     let site = Site { link, section: &link.program.sections[id], image };
     let is_capsule = image == Image::Mercury && matches!(site.section.role, Role::Code(_));
@@ -90,7 +122,7 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image) -> Result<Fixups, Box<
             }
             Fate::Kept(relocation, patch) => {
                 fixups.patches.extend(patch.filter(|_| !is_capsule).map(|patch| (relocation.offset, patch)));
-                fixups.for_driver.push(relocation);
+                if relocation.addend.is_some() { &mut fixups.rela } else { &mut fixups.rel }.push(relocation);
             }
         }
     }
@@ -102,5 +134,5 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image) -> Result<Fixups, Box<
             problem.note("--binary-kind=sass links the machine code alone")
         })?;
     }
-    Ok(fixups)
+    Ok(())
 }

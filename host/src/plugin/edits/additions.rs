@@ -44,7 +44,7 @@ fn add_module<'a>(
         twin: matches!(role, Role::GlobalInit | Role::UserConstants)
             .then(|| Box::new(Twin { contents, relocations: Vec::new() })),
     });
-    module.symbols.extend(symbol);
+    symbol.into_iter().for_each(|symbol| module.add_symbol(symbol));
     module.modules.push(Module {
         name: ADDED.into(),
         image: Bytes::default(),
@@ -57,7 +57,7 @@ fn add_module<'a>(
         attributes: Records::default(),
         compat: Records::default(),
     });
-    link.program.append(module);
+    link.program.append(vec![module], link.workers);
 }
 
 pub fn data(

@@ -54,7 +54,7 @@ struct Block {
 
 /// Where the variables would go, given what passes have asked for so far.
 pub fn preview(link: &Link<'_>) -> Vec<Placed> {
-    place(link, &mut Layout::default())
+    place(link, Demand::new(link), &mut Layout::default())
 }
 
 /// Requires each variable to be aligned, and no two of one kernel to overlap.
@@ -108,40 +108,57 @@ fn honour_requests(link: &Link<'_>, placed: &mut [Placed], blocks: &mut [Block],
     }
 }
 
-pub fn place<'a>(link: &Link<'a>, layout: &mut Layout<'a>) -> Vec<Placed> {
-    let (program, kernels) = (&link.program, &link.live.kernels);
-    let places: HashMap<_, _> = kernels.iter().enumerate().map(|(place, &kernel)| (kernel, place)).collect();
-    let mut blocks = vec![Block::default(); kernels.len()];
+/// The variables, sorted by who uses them.
+pub struct Demand {
+    blocks: Vec<Block>,
+    outside_kernels: Vec<Variable>,
+    /// Those that several kernels reach, or none.
+    contested: Vec<(Variable, KernelSet)>,
+    uses: Uses,
+}
 
-    let mut outside_kernels = Vec::new();
-    for &id in &link.resolution.definitions {
-        let symbol = &program.symbols[id];
-        let variable = Variable { symbol: id, size: symbol.size, align: symbol.value };
-        match program.role_of(id) {
-            Some(Role::OtherShared) => outside_kernels.push(variable),
-            // The variables of a kernel's losing copies are not used, but nvlink makes room for them.
-            Some(Role::KernelShared(copy)) => {
-                let kernel = link.resolution.function(program, program.functions[copy].symbol);
-                if let Some(&place) = kernel.and_then(|kernel| places.get(&kernel)) {
-                    blocks[place].private.push(variable);
+impl Demand {
+    pub fn new(link: &Link<'_>) -> Self {
+        let (program, kernels) = (&link.program, &link.live.kernels);
+        let places: HashMap<_, _> =
+            kernels.iter().enumerate().map(|(place, &kernel)| (kernel, place)).collect();
+        let mut blocks = vec![Block::default(); kernels.len()];
+
+        let mut outside_kernels = Vec::new();
+        for &id in &link.resolution.definitions {
+            let symbol = &program.symbols[id];
+            let variable = Variable { symbol: id, size: symbol.size, align: symbol.value };
+            match program.role_of(id) {
+                Some(Role::OtherShared) => outside_kernels.push(variable),
+                // The variables of a kernel's losing copies are not used, but nvlink makes room for them.
+                Some(Role::KernelShared(copy)) => {
+                    let kernel = link.resolution.function(program, program.functions[copy].symbol);
+                    if let Some(&place) = kernel.and_then(|kernel| places.get(&kernel)) {
+                        blocks[place].private.push(variable);
+                    }
                 }
+                // Dynamic memory is not placed in this way, but it changes the order of equals.
+                _ if is_dynamic(link, id) => outside_kernels.push(Variable { align: 1, ..variable }),
+                _ => {}
             }
-            // Dynamic memory is not placed in this way, but it changes the order of equals.
-            _ if is_dynamic(link, id) => outside_kernels.push(Variable { align: 1, ..variable }),
-            _ => {}
         }
-    }
 
-    let declares_dynamic = outside_kernels.iter().any(|variable| is_dynamic(link, variable.symbol));
-    let uses = if outside_kernels.is_empty() { Uses::default() } else { find_uses(link) };
-    let mut contested = Vec::new();
-    for variable in dealt_sort(&outside_kernels, Tie::Odd, &|left, right| right.size.cmp(&left.size)) {
-        let Some(users) = uses.kernels_of.get(&variable.symbol).cloned() else { continue };
-        match users.min().filter(|_| users.len() == 1) {
-            Some(only) => blocks[only as usize].private.push(variable),
-            None => contested.push((variable, users)),
+        let uses = if outside_kernels.is_empty() { Uses::default() } else { find_uses(link) };
+        let mut contested = Vec::new();
+        for variable in dealt_sort(&outside_kernels, Tie::Odd, &|left, right| right.size.cmp(&left.size)) {
+            let Some(users) = uses.kernels_of.get(&variable.symbol).cloned() else { continue };
+            match users.min().filter(|_| users.len() == 1) {
+                Some(only) => blocks[only as usize].private.push(variable),
+                None => contested.push((variable, users)),
+            }
         }
+        Self { blocks, outside_kernels, contested, uses }
     }
+}
+
+pub fn place<'a>(link: &Link<'a>, demand: Demand, layout: &mut Layout<'a>) -> Vec<Placed> {
+    let (Demand { mut blocks, outside_kernels, contested, uses }, kernels) = (demand, &link.live.kernels);
+    let declares_dynamic = outside_kernels.iter().any(|variable| is_dynamic(link, variable.symbol));
     let widest =
         outside_kernels.iter().map(|variable| variable.align).max().filter(|_| !contested.is_empty());
 

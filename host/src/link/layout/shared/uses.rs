@@ -31,7 +31,7 @@ pub fn find_uses(link: &Link<'_>) -> Uses {
         used.dedup();
         used
     };
-    let used = link.workers.map(&link.resolution.functions, 2048, used_by);
+    let used = link.resolution.functions.iter().map(used_by);
     let (users, used): (Vec<_>, Vec<_>) =
         link.resolution.functions.iter().copied().zip(used).filter(|(_, used)| !used.is_empty()).unzip();
 
