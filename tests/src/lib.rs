@@ -9,3 +9,4 @@ pub mod listing;
 pub mod random;
 pub mod schedule;
 pub mod tools;
+pub mod workload;

@@ -14,7 +14,7 @@ use crate::diagnostics::{Diagnostic, catalogue, last_words};
 
 /// This much of the inputs is never released. A release interrupts every other thread, which costs
 /// more than the memory is worth in a small link.
-const RESIDENT_SIZE: usize = 32 << 20;
+const RESIDENT_SIZE: usize = 16 << 20;
 
 /// Mapped files, decompressed images and copied names. Nothing is freed until the link ends.
 #[derive(Default)]

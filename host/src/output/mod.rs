@@ -52,7 +52,10 @@ pub fn write(link: &mut Link<'_>) -> Outcome {
         };
         match &link.inputs.finished {
             Some(output) => cubin.write_at(0, output)?,
-            None => image::write(link, &sections::plan(link)?, &cubin)?,
+            None => {
+                let plan = tracing::debug_span!("plan").in_scope(|| sections::plan(link))?;
+                tracing::debug_span!("fill").in_scope(|| image::write(link, &plan, &cubin))?;
+            }
         }
         Ok((Some(cubin), registration::stage(link)))
     };

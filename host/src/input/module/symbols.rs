@@ -82,11 +82,14 @@ impl<'a> Reader<'_, 'a> {
             Home::Common => None,
             Home::Section(id) => Some(&self.program.sections[id]),
         };
-        let in_code = section.is_some_and(|section| matches!(section.role, Role::Code(_)));
+        let role = section.map(|section| section.role);
         let fits = match (symbol.kind, section.filter(|section| !section.role.is_shared())) {
             (SymbolKind::Section, _) => section.is_some(),
+            _ if symbol.flags.space() == Space::RESERVED_SHARED && role != Some(Role::ReservedShared) => {
+                false
+            }
             (SymbolKind::Image(_), _) => false,
-            (SymbolKind::Function, _) if !in_code => false,
+            (SymbolKind::Function, _) if !matches!(role, Some(Role::Code(_))) => false,
             (_, Some(section)) => {
                 symbol.value.checked_add(symbol.size).is_some_and(|end| end <= section.size)
             }
