@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use cubin::{Arch, elf};
 
 use super::messages::Messages;
-use crate::diagnostics::{Diagnostics, Outcome, Severity, catalogue, cause};
+use crate::diagnostics::{Diagnostics, Outcome, Severity, catalogue};
 use crate::input::Storage;
 use crate::input::standalone::{self, Standalone};
 use crate::link::Link;
@@ -46,13 +46,11 @@ pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
 fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let Arguments { input, output_file, binary_kind, threads, request, inspection, messages } = arguments;
     let (storage, name) = (Storage::default(), input.display().to_string());
-    let unreadable = |error| {
-        catalogue::UNREADABLE_INPUT.with(format!("Could not open input file '{name}'")).note(cause(&error))
-    };
     let bad = |why: cubin::Error| catalogue::BAD_INPUT.with(format!("Could not rewrite '{name}': {why}"));
     let pipeline = super::session::configure(&messages, request, diagnostics, true)
         .map_err(|problem| diagnostics.fatal(problem))?;
-    let image = storage.open(&input).map_err(|error| diagnostics.fatal(unreadable(error)))?;
+    let image =
+        storage.open(&input).map_err(|error| diagnostics.fatal(crate::input::unreadable(&name, &error)))?;
     let file = elf::File::parse(image.data).ok().filter(elf::File::is_cuda);
     let advice = "cuobjdump -xelf all takes the cubins out of other files";
     let file = file

@@ -307,7 +307,7 @@ impl Code<'_, '_> {
             };
             if tables.len() == before {
                 return Err("one of its jump tables is not in its constant bank".into());
-            } else if program.modules[module].is_linked()
+            } else if program.modules[module].is_linked
                 && has_twin()
                 && (own.is_none() || self.calls_others())
             {

@@ -176,7 +176,7 @@ impl<'p, 'a> Listing<'p, 'a> {
         }
         let (relocations, mut line) = (self.relocations(id), None);
         let (mut rest, is_linked) =
-            (&relocations[..], program.modules[program.function_symbol(id).module].is_linked());
+            (&relocations[..], program.modules[program.function_symbol(id).module].is_linked);
         for (offset, &instruction) in (0..).step_by(SIZE as usize).zip(&code) {
             let names = self
                 .entries

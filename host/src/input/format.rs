@@ -25,7 +25,7 @@ pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
         );
     }
     // What a pass adds has no image of its own, and serves both.
-    let lacks_capsule = |module: &&Module<'_>| module.mercury.is_none() && !module.image.data.is_empty();
+    let lacks_capsule = |module: &&Module<'_>| module.mercury.is_none() && module.size != 0;
     if let Some(module) = modules.iter().find(lacks_capsule) {
         link.drop_capsule(&format!("limitations in input file {}", module.name));
     }

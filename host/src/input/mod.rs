@@ -20,6 +20,7 @@ use cubin::Release;
 use cubin::elf::Home;
 
 pub use storage::{Bytes, Storage};
+pub use unit::unreadable;
 use unit::{Reader, Source, Unit};
 pub use unpack::{Packed, cubins};
 
@@ -230,12 +231,22 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
         Archive(Vec<Source<'a>>),
     }
     let reader = || Reader::new(link, takes_ir);
-    let open = |reader: &mut Reader<'_, 'a>, path: &Path| -> Result<_, Diagnostic> {
-        let name = path.display().to_string();
-        let source = match link.inputs_in_memory.get(path) {
-            Some(&bytes) => Source { name, path: path.to_owned(), bytes: bytes.into() },
-            None => Source::open(link.storage, path, name)?,
+    let open = |reader: &mut Reader<'_, 'a>, buffer: &mut Vec<u8>, path: &Path| -> Result<_, Diagnostic> {
+        let (name, owned) = (path.display().to_string(), path.to_owned());
+        let lasting = match link.inputs_in_memory.get(path) {
+            Some(&bytes) => Some(bytes.into()),
+            None => link.storage.open_or_read(path, buffer).map_err(|error| unreadable(&name, &error))?,
         };
+        let Some(bytes) =
+            lasting.or_else(|| archive::is_archive(buffer).then(|| link.storage.keep(take(buffer))))
+        else {
+            return Ok(Opened::Read(reader.read_transient(&Source {
+                name,
+                path: owned,
+                bytes: buffer[..].into(),
+            })));
+        };
+        let source = Source { name, path: owned, bytes };
         Ok(match archive::members(link.storage, &source)? {
             Some(members) => Opened::Archive(members),
             None => Opened::Read(reader.read(&source)),
@@ -243,9 +254,16 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
     };
     let progress = &link.diagnostics.progress;
     progress.expect(files.len());
-    let opened = link.workers.map_with(files, 1, reader, |reader, (_, path)| {
-        progress.count(|| open(reader, path).unwrap_or_else(|problem| Opened::Read(Unit::failed(problem))))
-    });
+    let opened = link.workers.map_with(
+        files,
+        1,
+        || (reader(), Vec::new()),
+        |(reader, buffer), (_, path)| {
+            progress.count(|| {
+                open(reader, buffer, path).unwrap_or_else(|problem| Opened::Read(Unit::failed(problem)))
+            })
+        },
+    );
 
     let (mut units, mut members) = (Vec::new(), Vec::new());
     for (&(position, _), opened) in files.iter().zip(opened) {

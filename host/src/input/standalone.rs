@@ -79,6 +79,8 @@ pub fn read<'a>(
     program.modules.push(Module {
         name: name.into(),
         image,
+        size: file.size(),
+        is_linked: file.file_type() != elf::FileType::RELOCATABLE,
         symbols: SymbolId::new(0)..program.symbols.next_idx(),
         arch_number,
         note: note.unwrap_or(CudaNote { virtual_arch: arch_number as u16, release: Release::REFERENCE }),

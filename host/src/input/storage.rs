@@ -9,12 +9,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bumpalo_herd::{Herd, Member};
 use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
+use rustix::buffer::spare_capacity;
 
 use crate::diagnostics::{Diagnostic, catalogue, last_words};
 
 /// This much of the inputs is never released. A release interrupts every other thread, which costs
 /// more than the memory is worth in a small link.
 const RESIDENT_SIZE: usize = 16 << 20;
+
+/// Up to this size, reading a file and copying what the link needs of it is quicker than mapping it.
+const SMALL_SIZE: u64 = 512 << 10;
+/// Copies cannot be released, so once they add up to this, all files are mapped.
+const COPIED_SIZE: usize = 64 << 20;
 
 /// Mapped files, decompressed images and copied names. Nothing is freed until the link ends.
 #[derive(Default)]
@@ -23,6 +29,7 @@ pub struct Storage {
     buffers: boxcar::Vec<Vec<u8>>,
     arenas: Herd,
     mapped_size: AtomicUsize,
+    copied_size: AtomicUsize,
 }
 
 struct MappedFile {
@@ -64,11 +71,40 @@ pub struct Bytes<'a> {
 }
 
 impl Storage {
-    /// Maps a file, or reads it if it cannot be mapped: it is a pipe, mappings have run out, or its
-    /// shrinking would crash a program that uses warpld as a library.
     pub fn open(&self, path: &Path) -> io::Result<Bytes<'_>> {
-        let mut file = File::open(path)?;
-        let version = Version::of(&file.metadata()?);
+        let file = File::open(path)?;
+        self.map(path, &file.metadata()?, file)
+    }
+
+    /// Like [`Storage::open`], but puts a small file in `buffer` and returns `None`.
+    pub fn open_or_read(&self, path: &Path, buffer: &mut Vec<u8>) -> io::Result<Option<Bytes<'_>>> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if !(1..=SMALL_SIZE).contains(&metadata.len())
+            || self.copied_size.load(Ordering::Relaxed) > COPIED_SIZE
+        {
+            return self.map(path, &metadata, file).map(Some);
+        }
+        buffer.clear();
+        buffer.reserve(metadata.len() as usize);
+        // Not `read_to_end`, which takes three more system calls.
+        while (buffer.len() as u64) < metadata.len() {
+            if rustix::io::retry_on_intr(|| rustix::io::read(&file, spare_capacity(buffer)))? == 0 {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes that this much of a small file has been copied.
+    pub fn count_copied(&self, size: usize) {
+        self.copied_size.fetch_add(size, Ordering::Relaxed);
+    }
+
+    /// Reads the file if it cannot be mapped: it is a pipe, mappings have run out, or its shrinking would
+    /// crash a program that uses warpld as a library.
+    fn map(&self, path: &Path, metadata: &Metadata, mut file: File) -> io::Result<Bytes<'_>> {
+        let version = Version::of(metadata);
         // SAFETY: the mapping is read-only. Nothing can keep another process from changing the file, but
         // `last_words` and `check_unchanged` keep the link from going on as if that had not happened.
         #[expect(unsafe_code)]
@@ -125,6 +161,12 @@ impl<'a> Bytes<'a> {
     /// `part`, which is a slice of these bytes.
     pub fn part(self, part: &'a [u8]) -> Self {
         Self { data: part, ..self }
+    }
+
+    /// `part`, if it is a slice of these bytes.
+    pub fn find(self, part: &[u8]) -> Option<Self> {
+        let start = self.data.element_offset(part.first()?)?;
+        Some(self.part(&self.data[start..start + part.len()]))
     }
 
     /// Gives the pages back to the system. They are read in again if they are used again.

@@ -24,14 +24,14 @@ pub struct Source<'a> {
     pub bytes: Bytes<'a>,
 }
 
+pub fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
+    catalogue::UNREADABLE_INPUT.with(format!("Could not open input file '{name}'")).note(cause(error))
+}
+
 impl<'a> Source<'a> {
     pub fn open(storage: &'a Storage, path: &Path, name: String) -> Result<Self, Diagnostic> {
-        match storage.open(path) {
-            Ok(bytes) => Ok(Self { name, path: path.to_owned(), bytes }),
-            Err(error) => Err(catalogue::UNREADABLE_INPUT
-                .with(format!("Could not open input file '{name}'"))
-                .note(cause(&error))),
-        }
+        let bytes = storage.open(path).map_err(|error| unreadable(&name, &error))?;
+        Ok(Self { name, path: path.to_owned(), bytes })
     }
 
     pub fn bad(&self, cause: impl std::fmt::Display) -> Diagnostic {
@@ -79,16 +79,31 @@ pub struct Reader<'l, 'a> {
     arena: Member<'a>,
     /// Whether LTO IR is used in preference to other code.
     takes_ir: bool,
+    /// The source that is being read, if it lasts as long as the link. From others, what is needed is copied.
+    lasting: Bytes<'a>,
 }
 
 type Step = Result<(), Diagnostic>;
 
 impl<'l, 'a> Reader<'l, 'a> {
     pub fn new(link: &'l Link<'a>, takes_ir: bool) -> Self {
-        Self { link, arena: link.storage.arena(), takes_ir }
+        Self { link, arena: link.storage.arena(), takes_ir, lasting: Bytes::default() }
     }
 
-    pub fn read(&self, source: &Source<'a>) -> Unit<'a> {
+    pub fn read(&mut self, source: &Source<'a>) -> Unit<'a> {
+        self.lasting = source.bytes;
+        self.unit(source)
+    }
+
+    /// For a source whose bytes are about to be overwritten.
+    pub fn read_transient(&self, source: &Source<'_>) -> Unit<'a> {
+        let unit = self.unit(source);
+        let sections = unit.modules.iter().flat_map(|module| &module.sections);
+        self.link.storage.count_copied(sections.map(|section| section.contents.len()).sum());
+        unit
+    }
+
+    fn unit(&self, source: &Source<'_>) -> Unit<'a> {
         let _span = tracing::debug_span!("read", file = source.name).entered();
         let mut unit = Unit::default();
         if let Err(problem) = self.recognise(source, &mut unit) {
@@ -98,7 +113,7 @@ impl<'l, 'a> Reader<'l, 'a> {
         unit
     }
 
-    fn recognise(&self, source: &Source<'a>, unit: &mut Unit<'a>) -> Step {
+    fn recognise(&self, source: &Source<'_>, unit: &mut Unit<'a>) -> Step {
         let data = source.bytes.data;
         let cut_short =
             |magic: &[u8]| !data.is_empty() && data.len() < magic.len() && magic.starts_with(data);
@@ -107,7 +122,7 @@ impl<'l, 'a> Reader<'l, 'a> {
             if !file.is_cuda() {
                 return self.host_file(source, &file, unit);
             }
-            self.cubin(source, source.bytes, unit)?;
+            self.cubin(source, data, unit)?;
         } else if data.starts_with(fatbin::MAGIC) {
             self.fatbins(source, data, unit)?;
         } else if source.has_extension("ptx") {
@@ -143,7 +158,7 @@ impl<'l, 'a> Reader<'l, 'a> {
         Ok(())
     }
 
-    fn host_file(&self, source: &Source<'a>, file: &elf::File<'a>, unit: &mut Unit<'a>) -> Step {
+    fn host_file(&self, source: &Source<'_>, file: &elf::File<'_>, unit: &mut Unit<'a>) -> Step {
         let name = &source.name;
         if source.has_extension("cubin") {
             return Err(source.bad("it is a host ELF file, not a cubin"));
@@ -175,7 +190,7 @@ impl<'l, 'a> Reader<'l, 'a> {
         parts.fatbins.into_iter().try_for_each(|section| self.fatbins(source, section, unit))
     }
 
-    fn fatbins(&self, source: &Source<'a>, data: &'a [u8], unit: &mut Unit<'a>) -> Step {
+    fn fatbins(&self, source: &Source<'_>, data: &[u8], unit: &mut Unit<'a>) -> Step {
         let target = self.link.options.arch;
         for entries in fatbin::parse_all(data).map_err(|error| source.bad(error))? {
             if let Some(entry) = pick::best_ir(&entries, target).filter(|_| self.takes_ir) {
@@ -211,13 +226,13 @@ impl<'l, 'a> Reader<'l, 'a> {
                     unit,
                 )?;
             } else {
-                self.cubin(source, self.link.storage.keep_part(source.bytes, contents), unit)?;
+                self.cubin(source, &contents, unit)?;
             }
         }
         Ok(())
     }
 
-    fn no_entry_fits(&self, source: &Source<'a>, entries: &[Entry<'a>], unit: &mut Unit<'a>) -> Step {
+    fn no_entry_fits(&self, source: &Source<'_>, entries: &[Entry<'_>], unit: &mut Unit<'a>) -> Step {
         let (name, target) = (&source.name, self.link.options.arch);
         let holds = pick::describe(entries);
         if pick::best_ir(entries, target).is_some() {
@@ -237,15 +252,15 @@ impl<'l, 'a> Reader<'l, 'a> {
         Ok(())
     }
 
-    fn ptx(&self, source: &Source<'a>, ptx: &Ptx<'_>, unit: &mut Unit<'a>) -> Step {
+    fn ptx(&self, source: &Source<'_>, ptx: &Ptx<'_>, unit: &mut Unit<'a>) -> Step {
         let _span = tracing::info_span!("ptxas", file = source.name).entered();
         let image = ptx::compile(ptx, self.link.options, &mut unit.diagnostics)?;
-        self.cubin(source, self.link.storage.keep(image), unit)
+        self.cubin(source, &image, unit)
     }
 
-    fn cubin(&self, source: &Source<'a>, image: Bytes<'a>, unit: &mut Unit<'a>) -> Step {
+    fn cubin(&self, source: &Source<'_>, image: &[u8], unit: &mut Unit<'a>) -> Step {
         let (name, target) = (&source.name, self.link.options.arch);
-        let file = elf::File::parse(image.data).map_err(|error| source.bad(error))?;
+        let file = elf::File::parse(image).map_err(|error| source.bad(error))?;
         if !file.is_cuda() {
             return Err(source.bad("its fatbin holds an ELF file that is not a cubin"));
         }
@@ -269,9 +284,15 @@ impl<'l, 'a> Reader<'l, 'a> {
             );
             return Err(catalogue::UNSUPPORTED.with(problem));
         }
-        let module =
-            module::read(&file, image, name, self.link.format.has_capsule, &self.link.names, &self.arena)
-                .map_err(|error| source.bad(error))?;
+        let module = module::read(
+            &file,
+            self.lasting.find(image).unwrap_or_default(),
+            name,
+            self.link.format.has_capsule,
+            &self.link.names,
+            &self.arena,
+        )
+        .map_err(|error| source.bad(error))?;
         format::check_newer(&module, self.link.options.newest_input)?;
         unit.modules.push(module);
         Ok(())

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use cubin::Image;
 use cubin::debug::source::{self, SourceMap};
-use cubin::elf::{self, Bank, CodeInfo, Home, Relocation};
+use cubin::elf::{Bank, CodeInfo, Home, Relocation};
 use cubin::info::Records;
 use cubin::note::{CudaNote, ToolNote};
 use index_vec::{IndexVec, define_index_type};
@@ -52,7 +52,12 @@ enum Place {
 pub struct Module<'a> {
     /// As messages name it: `a.o` or `libx.a:a.o`.
     pub name: String,
+    /// Its file, if its sections' contents still lie there.
     pub image: Bytes<'a>,
+    /// That of its file, or 0 if a pass made it.
+    pub size: usize,
+    /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
+    pub is_linked: bool,
     pub symbols: Range<SymbolId>,
     /// The architecture that its code was compiled for.
     pub arch_number: u32,
@@ -86,11 +91,6 @@ impl<'a> Module<'a> {
     /// The note of the linker that made the module, if it comes from a partial link.
     pub fn linker(&self) -> Option<ToolNote<'a>> {
         ToolNote::first(self.tool_notes).filter(|note| matches!(note.tool, b"nvlink" | b"warpld"))
-    }
-
-    /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
-    pub fn is_linked(&self) -> bool {
-        elf::File::parse(self.image.data).is_ok_and(|file| file.file_type() != elf::FileType::RELOCATABLE)
     }
 
     /// The symbol that an attribute record names by `index`.

@@ -16,9 +16,9 @@ use crate::link::Link;
 use crate::model::{ModuleId, SectionId};
 
 /// About how many bytes one write takes: large enough to be cheap, small enough to stay in cache.
-const WRITE_SIZE: u64 = 256 << 10;
+const WRITE_SIZE: u64 = 512 << 10;
 /// About how many bytes of input one job reads before it releases their pages.
-const BATCH_SIZE: usize = 4 << 20;
+const BATCH_SIZE: usize = 8 << 20;
 /// Files smaller than this are written by one thread.
 const PARALLEL_SIZE: u64 = 1 << 20;
 /// How many names or section headers make one piece.
@@ -171,7 +171,7 @@ fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
             jobs.push(Job::default());
             batch_size = 0;
         }
-        batch_size += module.image.data.len();
+        batch_size += module.size;
         let batch = jobs.len() - 1;
         jobs[batch].modules.push(id);
         batch_of.push(batch);
@@ -212,11 +212,14 @@ fn write_run(
         if let Some(next) = pieces.get(index + 1) {
             buffer.resize((next.offset - offset) as usize, 0);
         }
-        if buffer.len() as u64 >= WRITE_SIZE || index + 1 == run.end {
-            let written = file.write_at(offset, buffer);
-            offset += buffer.len() as u64;
-            buffer.clear();
-            written?;
+        // Aligned writes let the system cache the file in large pages.
+        let end = offset + buffer.len() as u64;
+        let end = if index + 1 == run.end { end } else { end - end % WRITE_SIZE };
+        if end > offset {
+            let length = (end - offset) as usize;
+            file.write_at(offset, &buffer[..length]).inspect_err(|_| buffer.clear())?;
+            buffer.drain(..length);
+            offset = end;
         }
     }
     Ok(())

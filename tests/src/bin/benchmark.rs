@@ -123,6 +123,9 @@ fn name(shape: Shape) -> String {
 /// The costs of nvlink, of warpld, and of warpld on one thread.
 fn compare(folder: &Path, warpld: &Path, arguments: Vec<String>) -> [Cost; 3] {
     assert_eq!(Comparison::run(folder, warpld, &arguments).differences(), [""; 0]);
+    for name in ["by-nvlink.cubin", "by-nvlink.c", "by-warpld.cubin", "by-warpld.c"] {
+        fs::remove_file(folder.join(name)).unwrap();
+    }
     let scratch = tempfile::tempdir().unwrap();
     let with = |more: &str| {
         [arguments.clone(), words(more), vec![format!("-o={}/out.cubin", scratch.path().display())]].concat()

@@ -72,6 +72,11 @@ impl<'a> File<'a> {
         self.header.e_machine(LE) == elf::EM_CUDA
     }
 
+    /// The length of the file.
+    pub fn size(&self) -> usize {
+        self.data.len()
+    }
+
     /// Relocatable, linked or shared.
     pub fn file_type(&self) -> FileType {
         FileType(self.header.e_type(LE).0)

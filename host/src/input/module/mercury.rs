@@ -77,15 +77,16 @@ impl<'a> Reader<'_, 'a> {
                 && match section.role {
                     Role::Code(_) | Role::Debug(_) => true,
                     // The output has one copy of these for both images.
-                    Role::UserConstants | Role::GlobalInit => {
-                        std::ptr::eq(contents, section.contents) || contents == section.contents
-                    }
+                    Role::UserConstants | Role::GlobalInit => contents == section.contents,
                     _ => header.size == section.size,
                 }
         };
         let Some(id) = of.filter(fits) else {
             malformed!("{} has no counterpart in the machine code's image", self.file.describe(header));
         };
+        // Where the file has one copy for both images, so does the model.
+        let is_shared = std::ptr::eq(contents, self.originals[id]);
+        let contents = if is_shared { self.program.sections[id].contents } else { self.keep(contents) };
         self.program.sections[id].twin = Some(Box::new(Twin { contents, relocations: Vec::new() }));
         self.section_ids[index] = Some(id);
         Ok(())

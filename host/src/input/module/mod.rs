@@ -9,13 +9,15 @@ mod tables;
 use bumpalo_herd::Member;
 use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
 use cubin::{Image, Result, limits, malformed};
+use index_vec::IndexVec;
 
 use super::Bytes;
 use crate::model::{Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId};
 
-/// A program of this one module. Its Mercury image is read only if `wants_capsule`.
+/// A program of this one module. `image` is the file's bytes if they last, and otherwise empty. Its
+/// Mercury image is read only if `wants_capsule`.
 pub fn read<'a>(
-    file: &elf::File<'a>,
+    file: &elf::File<'_>,
     image: Bytes<'a>,
     name: &str,
     wants_capsule: bool,
@@ -28,6 +30,8 @@ pub fn read<'a>(
     };
     let mut reader = Reader {
         file,
+        image,
+        originals: IndexVec::with_capacity(file.sections().len() / 2),
         table: file.symbols_to_copy(table as u32)?,
         names,
         arena,
@@ -39,7 +43,7 @@ pub fn read<'a>(
     reader.data_sections()?;
     reader.symbols()?;
     reader.check_section_names()?;
-    let mut module = reader.tables(image, name)?;
+    let mut module = reader.tables(name)?;
     if wants_capsule && file.has_capsule() {
         module.mercury = Some(reader.mercury()?);
     }
@@ -48,8 +52,11 @@ pub fn read<'a>(
 }
 
 struct Reader<'r, 'a> {
-    file: &'r elf::File<'a>,
-    table: elf::Symbols<'a>,
+    file: &'r elf::File<'r>,
+    image: Bytes<'a>,
+    /// Each section's contents, in the file.
+    originals: IndexVec<SectionId, &'r [u8]>,
+    table: elf::Symbols<'r>,
     names: &'r Names<'a>,
     arena: &'r Member<'a>,
     program: Program<'a>,
@@ -71,16 +78,22 @@ fn alignment(align: u64) -> Result<u64> {
 }
 
 impl<'a> Reader<'_, 'a> {
+    fn keep(&self, contents: &[u8]) -> &'a [u8] {
+        self.image.find(contents).map_or_else(|| &*self.arena.alloc_slice_copy(contents), |found| found.data)
+    }
+
     fn add_section(&mut self, index: usize, header: &SectionHeader, role: Role<'a>) -> Result<SectionId> {
         if header.size > limits::SIZE {
             malformed!("{} has the impossible size {:#x}", self.file.describe(header), header.size);
         }
+        let contents = self.file.contents(header)?;
+        self.originals.push(contents);
         let id = self.program.sections.push(Section {
             module: ModuleId::new(0),
             role,
             align: alignment(header.align)?,
             size: header.size,
-            contents: self.file.contents(header)?,
+            contents: self.keep(contents),
             relocations: Vec::new(),
             twin: None,
         });
@@ -94,6 +107,7 @@ impl<'a> Reader<'_, 'a> {
             self.file.sections().enumerate().filter(|(_, section)| is_code(section)).collect();
         code.sort_by_key(|(_, section)| CodeInfo::unpack(section.info).symbol);
         self.program.functions.reserve(code.len());
+        self.program.sections.reserve(self.originals.raw.capacity());
         for (index, header) in code {
             let info = CodeInfo::unpack(header.info);
             let symbol = self.table.get(info.symbol)?;

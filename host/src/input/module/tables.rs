@@ -7,7 +7,6 @@ use cubin::note::CudaNote;
 use cubin::{Image, Result, malformed};
 
 use super::Reader;
-use crate::input::Bytes;
 use crate::model::{FunctionId, Module, NameId, Role, Section, SymbolId};
 
 impl<'a> Reader<'_, 'a> {
@@ -15,7 +14,7 @@ impl<'a> Reader<'_, 'a> {
         Ok(self.arena.alloc_slice_copy(self.file.contents(header)?))
     }
 
-    pub(super) fn tables(&mut self, image: Bytes<'a>, name: &str) -> Result<Module<'a>> {
+    pub(super) fn tables(&mut self, name: &str) -> Result<Module<'a>> {
         let (mut note, mut tool_notes, mut attributes, mut compat) =
             (None, &[][..], Records::default(), Records::default());
         for header in self.file.sections().filter(|header| header.image() == Image::Sass) {
@@ -54,7 +53,9 @@ impl<'a> Reader<'_, 'a> {
             (SymbolId::new(0)..self.program.symbols.next_idx(), self.file.arch_number());
         Ok(Module {
             name: name.to_owned(),
-            image,
+            image: self.image,
+            size: self.file.size(),
+            is_linked: false,
             symbols,
             arch_number,
             note,

@@ -48,6 +48,8 @@ fn add_module<'a>(
     module.modules.push(Module {
         name: ADDED.into(),
         image: Bytes::default(),
+        size: 0,
+        is_linked: false,
         symbols: SymbolId::new(0)..module.symbols.next_idx(),
         note: CudaNote { virtual_arch: link.options.arch.number as u16, release: link.format.release },
         arch_number: link.options.arch.number,
