@@ -1,7 +1,9 @@
 //! The `warpld` command.
 
+use mimalloc::MiMalloc;
+
 #[global_allocator]
-static ALLOCATOR: warpld::Allocator = warpld::Allocator;
+static ALLOCATOR: warpld::Allocator<MiMalloc> = warpld::Allocator(MiMalloc);
 
 fn main() -> std::process::ExitCode {
     warpld::main()

@@ -54,6 +54,16 @@ fn above_bin(program: &Path) -> Option<PathBuf> {
     Some(std::path::absolute(program).ok()?.parent()?.parent()?.to_owned())
 }
 
+/// NVIDIA's PyPI packages, in the Python environment that warpld's own wheel is in.
+fn beside_wheel() -> Option<PathBuf> {
+    let pythons = above_bin(&env::current_exe().ok()?)?.join("lib").read_dir().ok()?.flatten();
+    let pythons = pythons.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python"));
+    pythons
+        .map(|python| python.path().join("site-packages/nvidia/cu13"))
+        .filter(|root| is_toolkit(root))
+        .max()
+}
+
 impl Toolkit {
     /// The toolkit `named`, or else the one that the environment points to.
     pub fn new(named: Option<PathBuf>) -> Result<Self, Diagnostic> {
@@ -118,6 +128,7 @@ impl Toolkit {
             .chain(variables)
             .chain([linked_nvcc, nvcc].into_iter().flatten().filter_map(|nvcc| above_bin(&nvcc)))
             .find(|root| !root.as_os_str().is_empty() && is_toolkit(root))
+            .or_else(beside_wheel)
             .ok_or_else(|| {
                 catalogue::NO_TOOLKIT
                     .with("Could not find a CUDA toolkit")

@@ -34,7 +34,15 @@ pub fn command<S: AsRef<OsStr>>(
 ) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).current_dir(folder);
-    for variable in ["CUDA_HOME", "CUDA_PATH", "WARPLD_FLAGS", "WARPLD_PIPELINE", "WARPLD_LOG"] {
+    for variable in [
+        "CUDA_HOME",
+        "CUDA_PATH",
+        "WARPLD_FLAGS",
+        "WARPLD_PIPELINE",
+        "WARPLD_LOG",
+        "MAKEFLAGS",
+        "CARGO_MAKEFLAGS",
+    ] {
         command.env_remove(variable);
     }
     command

@@ -120,3 +120,15 @@ fn the_value_of_a_dynamic_shared_symbol_is_not_taken_for_an_alignment() {
     sandbox.write("odd.cubin", image);
     assert_eq!(sandbox.link("-arch sm_90 odd.cubin"), expected);
 }
+
+#[test]
+fn a_variable_cannot_claim_to_be_in_reserved_shared_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.assemble("odd", "sm_90", ".visible .global .u32 counter;");
+    let mut image = sandbox.read("odd.cubin");
+    let symbols = section(&image, ".symtab");
+    let flags_of_last = (symbols.offset + symbols.size) as usize - 24 + 5;
+    image[flags_of_last] = cubin::elf::Space::RESERVED_SHARED.0;
+    sandbox.write("odd.cubin", image);
+    sandbox.refuse("-arch sm_90 odd.cubin", 1, &["'counter' does not fit the section that defines it"]);
+}

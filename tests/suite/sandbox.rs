@@ -76,9 +76,24 @@ impl Sandbox {
 
     /// warpld, on a machine that has no toolkit on `PATH`.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = tools::command(self.folder(), WARPLD, words(line));
+        let mut command =
+            match std::env::var_os("WARPLD_TEST_VALGRIND").filter(|_| cfg!(feature = "memcheck")) {
+                Some(valgrind) => {
+                    tools::command(self.folder(), valgrind, [WARPLD.into()].into_iter().chain(words(line)))
+                }
+                None => tools::command(self.folder(), WARPLD, words(line)),
+            };
         command.env("PATH", "").env("RUST_BACKTRACE", "0");
         command
+    }
+
+    /// warpld, after a shell's `ulimit LIMIT`.
+    pub fn limited(&self, limit: &str, line: &str) -> Run {
+        tools::run(&mut tools::command(
+            self.folder(),
+            "sh",
+            ["-c", &format!("ulimit {limit}; exec {WARPLD} {line}")],
+        ))
     }
 
     pub fn warpld(&self, line: &str) -> Run {

@@ -71,11 +71,14 @@ fn recognise<'c, 'w>(
     let letter = bare.get(..1).filter(|letter| !has_two_dashes && ATTACHED.contains(&letter[0]));
     match letter.and_then(|letter| find(command, letter)) {
         Some(option) => Ok((option, Some(&bare[1..]))),
-        None => Err(catalogue::BAD_OPTION.with(format!(
-            "Unknown option '{}{}'",
-            if has_two_dashes { "-" } else { "" },
-            text(bare)
-        ))),
+        None => {
+            let problem = format!("Unknown option '{}{}'", if has_two_dashes { "-" } else { "" }, text(bare));
+            let names = command.get_arguments().filter_map(Arg::get_long);
+            let like = names.filter(|long| long.as_bytes().eq_ignore_ascii_case(name));
+            Err(catalogue::BAD_OPTION
+                .with(problem)
+                .notes(like.map(|long| format!("letter case matters: it is --{long}"))))
+        }
     }
 }
 

@@ -11,8 +11,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Mutex, Once};
 
-use mimalloc::MiMalloc;
-
 use super::{Diagnostic, Renderer, catalogue};
 
 const SIGNALS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
@@ -131,31 +129,31 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
 }
 
 /// The command's allocator. When memory runs out it says so and exits as after any fatal error.
-pub struct Allocator;
+pub struct Allocator<A>(pub A);
 
 fn or_exit(memory: *mut u8) -> *mut u8 {
     if memory.is_null() { exit_with(OUT_OF_MEMORY.get()) } else { memory }
 }
 
-// SAFETY: each request goes to mimalloc unchanged.
-unsafe impl GlobalAlloc for Allocator {
+// SAFETY: each request goes to the inner allocator unchanged.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { MiMalloc.alloc(layout) })
+        or_exit(unsafe { self.0.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { MiMalloc.alloc_zeroed(layout) })
+        or_exit(unsafe { self.0.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as the caller promised.
-        or_exit(unsafe { MiMalloc.realloc(memory, layout, size) })
+        or_exit(unsafe { self.0.realloc(memory, layout, size) })
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         // SAFETY: as the caller promised.
-        unsafe { MiMalloc.dealloc(memory, layout) }
+        unsafe { self.0.dealloc(memory, layout) }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 
 use cubin::elf::names;
-use warpld_tests::tools::{self, project};
+use warpld_tests::tools::project;
 
 use super::RECURSIVE;
 use crate::sandbox::{SAMPLE, Sandbox, WARPLD, section};
@@ -228,8 +228,7 @@ fn the_run_itself() {
     log.link("unwritable-output", &format!("{SAMPLE} --map no/such.map"));
 
     let line = "-arch sm_90 /dev/zero -o out.cubin";
-    let limited = format!("ulimit -v 500000; exec {WARPLD} {line}");
-    let run = tools::run(&mut tools::command(log.sandbox.folder(), "sh", ["-c", &limited]));
+    let run = log.sandbox.limited("-v 500000", line);
     log.record("out-of-memory", line, run.status.unwrap(), &run.stderr);
 
     // No input is known to cause a panic, so the callback does.

@@ -44,3 +44,27 @@ fn links_that_run_at_once_write_what_the_command_does() {
         }
     });
 }
+
+#[test]
+fn a_link_in_memory_gives_the_command_s_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.link(crate::sandbox::SAMPLE);
+    sandbox.run("ar rcS library.a library.cubin");
+    let (kernel, library) = (sandbox.read("kernel.cubin"), sandbox.read("library.a"));
+    let link = |more: &[&str], inputs: &[(&str, &[u8])]| {
+        let arguments = ["-arch=sm_90", "--cuda-release=13.0"].iter().chain(more);
+        warpld::link_in_memory(arguments, inputs, |_| ()).map_err(|error| error.to_string())
+    };
+    let both: &[(&str, &[u8])] = &[("kernel", &kernel), ("library", &library)];
+    assert!(link(&[], both) == Ok(sandbox.read("out.cubin")));
+    assert!(
+        link(&[sandbox.path("library.cubin").to_str().unwrap()], &both[..1]) == Ok(sandbox.read("out.cubin"))
+    );
+    assert!(link(&[], &both[..1]).unwrap_err().contains("in 'kernel'"));
+    assert!(link(&[], &[both[0], both[0]]).unwrap_err().contains("Two inputs are named 'kernel'"));
+    for (flag, cause) in
+        [("-o=x", "takes no -o"), ("--repro=x", "--repro needs"), ("-arch=compute_90", "no cubin")]
+    {
+        assert!(link(&[flag], both).unwrap_err().contains(cause), "{flag}");
+    }
+}

@@ -190,7 +190,7 @@ impl Latencies {
     fn fill(&mut self, earlier: usize, row: &[Seen], is_late: bool, is_product: bool) {
         let (side, role) = (self.settled.len(), role_of(earlier));
         let is_plain_read = |seen: &&Seen| {
-            !role_of(seen.later).is_write() && !(is_product && role_of(seen.later) == Role::Addend)
+            !(role_of(seen.later).is_write() || is_product && role_of(seen.later) == Role::Addend)
         };
         let sure = || row.iter().filter(|seen| seen.is_sure);
         let longest = sure().map(|seen| seen.cycles).max();
