@@ -11,7 +11,7 @@ use crate::sandbox::{SAMPLE, Sandbox, WARPLD};
 #[test]
 fn any_bytes_may_be_in_a_path() {
     let sandbox = Sandbox::new();
-    let stem = OsStr::from_bytes(b"a \"b\" 'c' \\ $(d); */ \xff\n");
+    let stem = OsStr::from_bytes(b"a \"b\" 'c' \\ $(d); * \xff\n");
     let named = |suffix: &str| OsString::from_iter([stem, suffix.as_ref()]);
     sandbox.run("nvcc -arch=sm_90 -rdc=true -ptx library.cu");
     for (from, suffix) in [("kernel.cubin", ".cubin"), ("library.ptx", ".ptx")] {
@@ -72,7 +72,7 @@ fn text_files_open_however_they_were_saved() {
     let files = [
         ("-optf", "  -v \n".to_owned(), "Function properties"),
         ("--pipeline", " passes = [ \"decode\" , \"encode\" ] \n".into(), "ms  encode"),
-        ("--pipeline reschedule --knobs", " [ Knobs ] \n  mercuryconverterstats =  TRUE \n".into(), "cycles"),
+        ("--pipeline reschedule --knobs", " [ Knobs ] \n  MercuryConverterStats =  TRUE \n".into(), "cycles"),
     ];
     for (flag, text, effect) in files {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));

@@ -62,8 +62,8 @@ fn raise(link: &mut Link<'_>, id: FunctionId, needed: u32) -> Result<(), String>
 pub fn reserve_stack(link: &mut Link<'_>, id: FunctionId, size: u32) -> Result<(), String> {
     let size = size.checked_next_multiple_of(STACK_ALIGN).filter(|&size| size <= MOST_STACK);
     let size = size.ok_or("it asks for more stack than a thread can have")?;
+    link.program.functions[id].frame_size = link.program.functions[id].frame_size.saturating_add(size);
     let grow = |old: u32| old.saturating_add(size);
-    link.program.functions[id].frame_size = grow(link.program.functions[id].frame_size);
     change(link, id, Attribute::FRAME_SIZE, grow)?;
     if link.is_rewrite {
         let isa = super::isa(link.options.arch.number)?;

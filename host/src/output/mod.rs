@@ -2,6 +2,7 @@
 
 mod attributes;
 mod call_tables;
+mod companions;
 mod file;
 mod image;
 mod notes;

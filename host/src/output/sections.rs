@@ -6,9 +6,9 @@ use cubin::reloc::ACTION_TABLE;
 use cubin::{Image, callgraph, capsule, note};
 use index_vec::{IndexVec, index_vec};
 
-use super::attributes::Attributes;
 use super::call_tables::{self, CallTables};
-use super::numbering::{SymbolNumbers, Table, is_last};
+use super::companions::{Companions, RELOCATION_KINDS};
+use super::numbering::{SymbolNumbers, Table};
 use super::strings::{Name, StringTable};
 use super::symbols::{self, SectionIndices};
 use super::{notes, relocations};
@@ -68,51 +68,6 @@ struct Planner<'p, 'a> {
     name_offsets: IndexVec<OutputId, Option<u32>>,
     /// Rows whose `sh_info` is to be a code or data section's index.
     info_links: Vec<(u32, OutputId)>,
-}
-
-/// What one image has beside its code and data.
-struct Companions {
-    image: Image,
-    /// Its code and data, in file order.
-    order: Vec<OutputId>,
-    of_program: Vec<Vec<u8>>,
-    /// For each of `order`: its attributes, and the sizes of its [`RELOCATION_KINDS`].
-    of_sections: Vec<(Option<Vec<u8>>, [u64; 3])>,
-}
-
-const RELOCATION_KINDS: [SectionType; 3] = [SectionType::REL, SectionType::RELA, SectionType::RESOLVED_RELA];
-
-impl Companions {
-    fn new(link: &Link<'_>, numbers: &SymbolNumbers, image: Image) -> Self {
-        let sections = &link.layout.sections;
-        let is_there = |&id: &OutputId| image == Image::Sass || sections[id].twin_size.is_some();
-        let mut order: Vec<_> = sections.indices().filter(is_there).collect();
-        order.sort_by_cached_key(|&id| rank(link, id));
-        let attributes = Attributes::new(link, numbers, image);
-        let of_sections = link.workers.map(&order, 512, |&target| {
-            let size = |kind| {
-                relocations::Table { target, image, kind }.runs(link, numbers).map(|(_, size)| size).sum()
-            };
-            let records = match sections[target].role {
-                Role::Code(function) => attributes.of_function(function),
-                _ => None,
-            };
-            (records, RELOCATION_KINDS.map(size))
-        });
-        Self { image, order, of_program: attributes.of_program(), of_sections }
-    }
-}
-
-/// Sections are grouped by this rank, so that each segment is one run of them.
-fn rank(link: &Link<'_>, id: OutputId) -> u8 {
-    match link.layout.sections[id].role {
-        Role::Debug(_) => 0,
-        _ if is_last(link, id) => 5,
-        Role::Parameters(_) | Role::Pool(_) | Role::UserConstants => 1,
-        Role::Code(_) => 2,
-        Role::GlobalInit => 3,
-        Role::KernelShared(_) | Role::OtherShared | Role::ReservedShared | Role::Global => 4,
-    }
 }
 
 pub fn plan<'a>(link: &Link<'a>) -> Result<Plan<'a>, Diagnostic> {

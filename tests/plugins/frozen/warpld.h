@@ -8,7 +8,7 @@
 #include <string.h>
 
 // Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-#define WARPLD_ABI_VERSION 1
+#define WARPLD_ABI_VERSION 2
 
 // In place of an id: there is none, or it is not known yet.
 #define WARPLD_NONE 4294967295
@@ -58,12 +58,27 @@
 // A string that, in a pipeline file, is relative to that file.
 #define WARPLD_TYPE_PATH 4
 
+// Several paths: an array in a pipeline file, and joined by colons on the command line. A NUL ends each.
+#define WARPLD_TYPE_PATHS 5
+
 #define WARPLD_SEVERITY_INFO 0
 
 #define WARPLD_SEVERITY_WARNING 1
 
 // Fails the link once the pass returns.
 #define WARPLD_SEVERITY_ERROR 2
+
+// Shown only with `--notes`. This and the following are for a `Descriptor` only.
+#define WARPLD_SEVERITY_NOTE 3
+
+// A finding that depends on optimisation. Shown only with `--remarks`, and never promoted.
+#define WARPLD_SEVERITY_REMARK 4
+
+// `error*`: no output is written, but the pass's edits apply and all later steps run.
+#define WARPLD_SEVERITY_DEFERRED_ERROR 5
+
+// Ends the link once the pass returns, with the exit status of a fatal error.
+#define WARPLD_SEVERITY_FATAL 6
 
 #define WARPLD_LOG_ERROR 1
 
@@ -109,6 +124,9 @@
 // Of a function, from the pruned stage on: it is in the output.
 #define WARPLD_IS_LIVE 64
 
+// Of a function: a pass has changed more than its control fields.
+#define WARPLD_IS_EDITED 128
+
 #define WARPLD_SECTION_CODE 0
 
 // A kernel's constant bank 0.
@@ -141,6 +159,172 @@
 #define WARPLD_FORMAT_HALF 3
 
 #define WARPLD_FORMAT_BYTES 4
+
+#define WARPLD_FILE_GENERAL 0
+
+#define WARPLD_FILE_UNIFORM 1
+
+#define WARPLD_FILE_PREDICATE 2
+
+#define WARPLD_FILE_UNIFORM_PREDICATE 3
+
+// Convergence barriers.
+#define WARPLD_FILE_BARRIER 4
+
+// Of an unknown instruction, or of none of the kinds below.
+#define WARPLD_CLASS_OTHER 0
+
+// Integer and logic operations, comparisons and moves.
+#define WARPLD_CLASS_INTEGER 1
+
+// Multiplication and addition of 32-bit numbers.
+#define WARPLD_CLASS_MULTIPLY 2
+
+#define WARPLD_CLASS_HALF 3
+
+#define WARPLD_CLASS_DOUBLE 4
+
+// Special functions, conversions and bit counts.
+#define WARPLD_CLASS_TRANSCENDENTAL 5
+
+#define WARPLD_CLASS_TENSOR 6
+
+#define WARPLD_CLASS_UNIFORM 7
+
+// Shared memory, and exchanges within a warp.
+#define WARPLD_CLASS_SHARED 8
+
+// Global, local and generic memory.
+#define WARPLD_CLASS_MEMORY 9
+
+#define WARPLD_CLASS_CONSTANT 10
+
+#define WARPLD_CLASS_TEXTURE 11
+
+#define WARPLD_CLASS_ASYNCHRONOUS 12
+
+// Special registers.
+#define WARPLD_CLASS_SPECIAL 13
+
+#define WARPLD_CLASS_SYNCHRONISATION 14
+
+#define WARPLD_CLASS_BRANCH 15
+
+// It stands for others, which the pass `expand` puts in its place.
+#define WARPLD_CLASS_PSEUDO 16
+
+// In place of a scoreboard: there is none. The hardware has those from 0 to 5.
+#define WARPLD_NO_SCOREBOARD 7
+
+// Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
+#define WARPLD_TIMING_IS_COVERED 1
+
+// The model has seen too little of it to be trusted, as of tcgen05.
+#define WARPLD_TIMING_IS_UNCONFIRMED 2
+
+// Which parts of the control field it may use.
+#define WARPLD_TIMING_TAKES_WRITE_SCOREBOARD 4
+
+#define WARPLD_TIMING_TAKES_READ_SCOREBOARD 8
+
+#define WARPLD_TIMING_TAKES_WAITS 16
+
+// Its stall must be 0.
+#define WARPLD_TIMING_DRAINS 32
+
+// It is a fence: what follows must wait for its write scoreboard, or else its read scoreboard.
+#define WARPLD_TIMING_IS_AWAITED 64
+
+// A scheduler should leave nothing in flight when it issues.
+#define WARPLD_TIMING_IS_BOUNDARY 128
+
+// It calls another function or returns to one, so anything in flight is a hazard.
+#define WARPLD_TIMING_LEAVES 256
+
+// It may be a load that acquires, so it must be done before the next instruction with `TIMING_ENDS_ACQUIRE`.
+#define WARPLD_TIMING_MAY_ACQUIRE 512
+
+#define WARPLD_TIMING_ENDS_ACQUIRE 1024
+
+// It is a branch, a barrier or a fence. The distances from its issuing are kept for more than speed.
+#define WARPLD_TIMING_SYNCHRONISES 2048
+
+// Its guard is negated.
+#define WARPLD_TIMING_GUARD_IS_NEGATED 4096
+
+// After it, the earlier operations of its source queue have read their sources.
+#define WARPLD_TIMING_ENDS_READS 8192
+
+#define WARPLD_ACCESS_WRITES 1
+
+// It happens at a time that only a scoreboard tells.
+#define WARPLD_ACCESS_IS_LATE 2
+
+// ptxas guards it only at times, so a scheduler should guard it, and a checker cannot insist.
+#define WARPLD_ACCESS_IS_DOUBTFUL 4
+
+// In place of a register in a `Timing`: there is none.
+#define WARPLD_NO_REGISTER 65535
+
+#define WARPLD_FLOW_NEXT 0
+
+#define WARPLD_FLOW_JUMP 1
+
+// An unknown instruction counts as this.
+#define WARPLD_FLOW_INDIRECT_JUMP 2
+
+#define WARPLD_FLOW_CALL 3
+
+#define WARPLD_FLOW_RETURN 4
+
+#define WARPLD_FLOW_EXIT 5
+
+// Without this an instruction has no mnemonic, and reads and writes every register.
+#define WARPLD_INSTRUCTION_IS_KNOWN 1
+
+// The next instruction can run after it.
+#define WARPLD_INSTRUCTION_FALLS_THROUGH 2
+
+#define WARPLD_OPERAND_REGISTER 0
+
+#define WARPLD_OPERAND_INTEGER 1
+
+// A distance in bytes from the instruction.
+#define WARPLD_OPERAND_TARGET 2
+
+// The bits of a floating-point number.
+#define WARPLD_OPERAND_FLOAT 3
+
+// A word, such as `SR_TID.X`, or the `c` and `desc` before a bracket.
+#define WARPLD_OPERAND_NAME 4
+
+// It has `-`, `~` or `!`.
+#define WARPLD_OPERAND_IS_NEGATED 1
+
+#define WARPLD_OPERAND_IS_ABSOLUTE 2
+
+// It is `RZ`, `URZ`, `PT` or `UPT`.
+#define WARPLD_OPERAND_IS_CONSTANT 4
+
+// It stands in square brackets.
+#define WARPLD_OPERAND_IS_IN_ADDRESS 8
+
+// It is the predicate before the mnemonic.
+#define WARPLD_OPERAND_IS_GUARD 16
+
+// Inserted code runs whenever the instruction is about to: branches to it land there.
+#define WARPLD_PLACE_BEFORE 0
+
+// It runs when execution goes on from the instruction to the next, and when a call returns.
+#define WARPLD_PLACE_AFTER 1
+
+// It runs once when the function is called. The index must be 0.
+#define WARPLD_PLACE_ENTRY 2
+
+// The relocations for the halves of an address, in an instruction with a 32-bit immediate.
+#define WARPLD_RELOCATION_LOW 56
+
+#define WARPLD_RELOCATION_HIGH 57
 
 // Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 typedef struct WarpldBytes {
@@ -199,6 +383,15 @@ typedef struct WarpldPass {
   struct WarpldArray provided;
   // Of `Fact`: those that no longer hold after this pass.
   struct WarpldArray invalidated;
+  // Of `Descriptor`: the kinds of message that it can emit.
+  struct WarpldArray descriptors;
+  // Of `Fact`: those that it reads if an earlier pass has provided them.
+  struct WarpldArray consulted;
+  // Of `Fact`: it provides these too, but a function's value is dropped when an edit changes more than its
+  // control fields.
+  struct WarpldArray assumed;
+  // Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
+  uint32_t repeats;
 } WarpldPass;
 
 // Describes an option or a knob.
@@ -219,6 +412,9 @@ typedef struct WarpldModule {
   uint32_t virtual_arch;
   // 130 for CUDA 13.0.
   uint32_t toolkit;
+  // Its functions have the ids from `first_function` on.
+  uint32_t first_function;
+  uint32_t function_count;
 } WarpldModule;
 
 // One module's definition or declaration of a name.
@@ -413,6 +609,25 @@ typedef struct WarpldEdits {
                        uint32_t function,
                        uint32_t index,
                        struct WarpldWord word);
+  // At the code stage: inserts an array of `NewInstruction` at a `PLACE_` of an instruction. All indices in a
+  // pass are those from before it.
+  void (*insert)(const struct WarpldContext *context,
+                 uint32_t function,
+                 uint32_t index,
+                 uint32_t place,
+                 struct WarpldArray instructions);
+  // At the code stage: removes an instruction. Its neighbours or a `NOP` take over its stall and its waits.
+  void (*remove)(const struct WarpldContext *context, uint32_t function, uint32_t index);
+  // At the code stage: gives a function new control fields, as an array of `Control` with one for each instruction.
+  void (*set_controls)(const struct WarpldContext *context, uint32_t function, struct WarpldArray controls);
+  // At the code stage: lets a function use so many more bytes of stack, below its frame.
+  void (*reserve_stack)(const struct WarpldContext *context, uint32_t function, uint32_t size);
+  // From the resolved to the resources stage: gives new contents, of any size, to a global variable that `add_data`
+  // made with contents. `pointers` is an array of `Pointer`.
+  void (*set_data)(const struct WarpldContext *context,
+                   uint32_t symbol,
+                   struct WarpldBytes contents,
+                   struct WarpldArray pointers);
 } WarpldEdits;
 
 // The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
@@ -440,9 +655,9 @@ typedef struct WarpldFact {
 // for each function, and one for the whole link under the function `NONE`.
 typedef struct WarpldFacts {
   uint32_t size;
-  // Of a required fact. Empty if no value was set.
+  // Of a required or consulted fact. Empty if no value was set.
   struct WarpldBytes (*get)(const struct WarpldContext *context, struct WarpldFact fact, uint32_t function);
-  // Of a provided fact. Passes after this one see the value.
+  // Of a provided or assumed fact. Passes after this one see the value.
   void (*set)(const struct WarpldContext *context,
               struct WarpldFact fact,
               uint32_t function,
@@ -458,7 +673,160 @@ typedef struct WarpldDiagnostics {
   uint32_t (*log_level)(void);
   // Sends an event to the host's log.
   void (*log)(uint32_t level, struct WarpldBytes text);
+  // Like `report`, under one of the pass's codes. Unless `function` is `NONE`, the host adds where the
+  // byte at `offset` of its code comes from in the source.
+  void (*emit)(const struct WarpldContext *context,
+               struct WarpldBytes code,
+               struct WarpldBytes text,
+               uint32_t function,
+               uint64_t offset);
+  // 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
+  uint32_t (*is_shown)(const struct WarpldContext *context, struct WarpldBytes code);
+  // Where the byte at `offset` of a function's code comes from, as `file:line`. Empty without line tables.
+  struct WarpldBytes (*locate)(const struct WarpldContext *context, uint32_t function, uint64_t offset);
+  // A symbol's name as messages show it.
+  struct WarpldBytes (*demangle)(const struct WarpldContext *context, struct WarpldBytes name);
 } WarpldDiagnostics;
+
+// Describes a kind of message. Users name it `PASS.CODE`.
+typedef struct WarpldDescriptor {
+  // Letters, digits, `-` and `_`.
+  struct WarpldBytes code;
+  // A `SEVERITY_` code.
+  uint32_t severity;
+  // What `warpld explain` prints.
+  struct WarpldBytes explanation;
+} WarpldDescriptor;
+
+// The bits that schedule an instruction.
+typedef struct WarpldControl {
+  // The cycles before the next instruction issues, up to 15.
+  uint8_t stall;
+  // 1 if the scheduler should stay with this warp. Only with a stall of 1 to 11.
+  uint8_t stays;
+  // The scoreboards that are released when the results are written and the sources read, or `NO_SCOREBOARD`.
+  uint8_t write;
+  uint8_t read;
+  // One bit for each scoreboard that must be zero first.
+  uint8_t wait;
+  // One bit for each operand that is kept in the reuse cache. Only with `stays`.
+  uint8_t reuse;
+} WarpldControl;
+
+// One bit for each register. Those that are constant, such as `RZ`, are never among them.
+typedef struct WarpldRegisters {
+  uint64_t general[4];
+  uint64_t uniform[4];
+  uint8_t predicates;
+  uint8_t uniform_predicates;
+  uint16_t barriers;
+} WarpldRegisters;
+
+// The service "sass", version 1: the target's instructions.
+typedef struct WarpldSass {
+  uint32_t size;
+  // From an array of `Word` to one of `Instruction`.
+  struct WarpldArray (*decode)(const struct WarpldContext *context, struct WarpldArray words);
+  // The text of a word that is instruction `index`. If `is_exact` is 1, its control field and any bits that the
+  // text does not show follow, so that `assemble` gives the word back; empty if no text can.
+  struct WarpldBytes (*print)(const struct WarpldContext *context,
+                              struct WarpldWord word,
+                              uint32_t index,
+                              uint32_t is_exact);
+  // Sets `word` from nvdisasm's text, which may go on as in `; {stall=2 write=0 wait=1,3}`. Returns what is wrong
+  // with the text, or nothing.
+  struct WarpldBytes (*assemble)(const struct WarpldContext *context,
+                                 struct WarpldBytes text,
+                                 uint32_t index,
+                                 struct WarpldWord *word);
+  // Changes the number of one of a word's operands. Returns 0 and leaves the word if it cannot have that value.
+  uint32_t (*set_operand)(const struct WarpldContext *context,
+                          struct WarpldWord *word,
+                          uint32_t operand,
+                          int64_t value);
+  // The word with another control field.
+  struct WarpldWord (*with_control)(struct WarpldWord word, struct WarpldControl control);
+  // Of `Block`, in the code's order. A call of a subroutine within the function leads to it, and its returns lead back.
+  struct WarpldArray (*blocks)(const struct WarpldContext *context, uint32_t function);
+  // Of `Registers`: for each instruction, those whose values may still be needed when it starts. At a call of
+  // another function and at a return to one, `outside` are needed.
+  struct WarpldArray (*liveness)(const struct WarpldContext *context,
+                                 uint32_t function,
+                                 struct WarpldRegisters outside);
+  // Why instructions cannot be inserted into a function or removed from it, or nothing if they can.
+  struct WarpldBytes (*why_immovable)(const struct WarpldContext *context, uint32_t function);
+  // Of `Control`, one for each instruction.
+  struct WarpldArray (*controls)(const struct WarpldContext *context, uint32_t function);
+  // Of `Timing`, one for each instruction.
+  struct WarpldArray (*timings)(const struct WarpldContext *context, uint32_t function);
+  // Of `Access`.
+  struct WarpldArray (*accesses)(const struct WarpldContext *context, uint32_t function);
+  // Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
+  // figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
+  struct WarpldArray (*latencies)(const struct WarpldContext *context);
+} WarpldSass;
+
+// A decoded word.
+typedef struct WarpldInstruction {
+  struct WarpldWord word;
+  struct WarpldBytes mnemonic;
+  // Such as `.E.64`. Aliases such as the `.MOV` of `IMAD.MOV` are left out.
+  struct WarpldBytes modifiers;
+  // Of `Operand`, with those that the text does not show. A guard comes last.
+  struct WarpldArray operands;
+  struct WarpldRegisters reads;
+  // Those that it may write.
+  struct WarpldRegisters writes;
+  // `INSTRUCTION_` bits.
+  uint32_t flags;
+  // A `CLASS_` code.
+  uint32_t unit;
+  // A `FLOW_` code.
+  uint32_t flow;
+  // The index of the word that its target operand refers to, if that is among those decoded.
+  uint32_t target;
+  struct WarpldControl control;
+} WarpldInstruction;
+
+// One number or name in an instruction. `c[0x3][R2+0x8]` is four.
+typedef struct WarpldOperand {
+  // An `OPERAND_` code.
+  uint32_t kind;
+  // `OPERAND_IS_` bits.
+  uint32_t flags;
+  // The number, or that of the first register.
+  int64_t value;
+  // The name, or what follows the number, such as `.H0_H0`.
+  struct WarpldBytes text;
+  // Of a register: its `FILE_` code, and how many are read and written.
+  uint32_t file;
+  uint32_t reads;
+  uint32_t writes;
+  // The bit of the word that keeps it in the reuse cache, or `NONE`.
+  uint32_t reuse_bit;
+} WarpldOperand;
+
+// Instructions that run one after another.
+typedef struct WarpldBlock {
+  uint32_t first;
+  uint32_t count;
+  // Of `uint32_t`: places in the function's blocks.
+  struct WarpldArray successors;
+  struct WarpldArray predecessors;
+} WarpldBlock;
+
+// An instruction to insert. Fields that it does not need are zero.
+typedef struct WarpldNewInstruction {
+  struct WarpldWord word;
+  // 1 if it branches to the function's instruction `target`. Any other branch must stay within the
+  // inserted code, or go to its end.
+  uint32_t has_target;
+  uint32_t target;
+  // A relocation type, such as `RELOCATION_LOW`, that fills in the address of the variable `symbol`.
+  uint32_t relocation;
+  uint32_t symbol;
+  int64_t addend;
+} WarpldNewInstruction;
 
 #endif  /* WARPLD_H */
 

@@ -40,12 +40,8 @@ pub enum Target {
 }
 
 const PLAIN: &[&str] = &["", "-v", "-g", "-r", "--preserve-relocs", "--binary-kind=sass", "--verify-each"];
-const EXPLAINING: &[&str] = &[
-    "--map=/dev/null",
-    "--dump-callgraph --dot-file=/dev/null",
-    "--resource-report=/dev/null --remarks",
-    "--pass=verify",
-];
+const EXPLAINING: &[&str] =
+    &["--map=/dev/null", "--dot-file=/dev/null", "--resource-report=/dev/null --remarks", "--pass=verify"];
 const EDITING: &[&str] = &[
     "--load-plugin=$NOP --pass=nop",
     "--pipeline=reschedule",

@@ -57,10 +57,10 @@ fn build_frozen(sandbox: &Sandbox, name: &str, prepare: impl FnOnce(&Path)) {
 fn build_later_host(sandbox: &Sandbox) {
     let root = project().display();
     sandbox.run("mkdir later");
-    sandbox.run(&format!("cp -r {root}/Cargo.toml {root}/Cargo.lock {root}/host {root}/plugin-api {root}/plugins {root}/config later"));
+    sandbox.run(&format!("cp -r {root}/Cargo.toml {root}/Cargo.lock {root}/host {root}/plugin-api {root}/plugins {root}/config {root}/tests {root}/sample later"));
     // Other versions keep these crates apart from the real ones in the shared target folder.
     edit(&sandbox.path("later/Cargo.toml"), |text| {
-        text.replace(" \"tests\",", "").replace("\"\nedition", "+later\"\nedition")
+        text.replace("opt-level = 2", "opt-level = 0").replace("\"\nedition", "+later\"\nedition")
     });
     edit(&sandbox.path("later/plugin-api/Cargo.toml"), |text| {
         text.replace("\"\nedition", "+later\"\nedition")
@@ -82,7 +82,9 @@ fn build_later_host(sandbox: &Sandbox) {
     edit(&sandbox.path("later/host/src/plugin/view.rs"), |text| {
         text.replace("| abi::Function {", "| abi::Function { later: [0; 2],")
     });
-    tools::succeed(cargo_build(&sandbox.path("later")).args(["--bin", "warpld-later"]));
+    // With an example, cargo gives the dependencies the features that they are built with already.
+    let targets = ["--workspace", "--bin", "warpld-later", "--example", "shared_pack"];
+    tools::succeed(cargo_build(&sandbox.path("later")).args(targets));
 }
 
 #[test]

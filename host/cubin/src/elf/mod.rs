@@ -289,11 +289,6 @@ impl SymbolFlags {
     const KERNEL: u8 = 0x10;
     const SPACE: u8 = 0xe0;
 
-    /// Whether the symbol only serves the link, as the compiler's literals and `_param` do.
-    pub fn is_internal(self) -> bool {
-        self.0 & Self::VISIBILITY == Self::INTERNAL
-    }
-
     /// The flags of a symbol that only serves the link.
     pub fn internal(self) -> Self {
         Self(self.0 & !Self::VISIBILITY | Self::INTERNAL)

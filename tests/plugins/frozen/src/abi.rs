@@ -3,13 +3,15 @@
 //! Structs only grow at the end. Tables start with their size and arrays carry their stride, so
 //! either side can be older than the other's idea of a struct.
 
+#![allow(clippy::unnecessary_cast, reason = "in what `StableAbi` derives for `u8` fields")]
+
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use abi_stable::StableAbi;
 
 /// Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// In place of an id: there is none, or it is not known yet.
 pub const NONE: u32 = 0xffff_ffff;
@@ -45,11 +47,21 @@ pub const TYPE_INTEGER: u32 = 2;
 pub const TYPE_STRING: u32 = 3;
 /// A string that, in a pipeline file, is relative to that file.
 pub const TYPE_PATH: u32 = 4;
+/// Several paths: an array in a pipeline file, and joined by colons on the command line. A NUL ends each.
+pub const TYPE_PATHS: u32 = 5;
 
 pub const SEVERITY_INFO: u32 = 0;
 pub const SEVERITY_WARNING: u32 = 1;
 /// Fails the link once the pass returns.
 pub const SEVERITY_ERROR: u32 = 2;
+/// Shown only with `--notes`. This and the following are for a `Descriptor` only.
+pub const SEVERITY_NOTE: u32 = 3;
+/// A finding that depends on optimisation. Shown only with `--remarks`, and never promoted.
+pub const SEVERITY_REMARK: u32 = 4;
+/// `error*`: no output is written, but the pass's edits apply and all later steps run.
+pub const SEVERITY_DEFERRED_ERROR: u32 = 5;
+/// Ends the link once the pass returns, with the exit status of a fatal error.
+pub const SEVERITY_FATAL: u32 = 6;
 
 pub const LOG_ERROR: u32 = 1;
 pub const LOG_WARN: u32 = 2;
@@ -77,6 +89,8 @@ pub const IS_MANAGED: u32 = 16;
 pub const IS_ADDRESS_TAKEN: u32 = 32;
 /// Of a function, from the pruned stage on: it is in the output.
 pub const IS_LIVE: u32 = 64;
+/// Of a function: a pass has changed more than its control fields.
+pub const IS_EDITED: u32 = 128;
 
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.
@@ -99,6 +113,119 @@ pub const FORMAT_FLAG: u32 = 1;
 pub const FORMAT_BYTE: u32 = 2;
 pub const FORMAT_HALF: u32 = 3;
 pub const FORMAT_BYTES: u32 = 4;
+
+pub const FILE_GENERAL: u32 = 0;
+pub const FILE_UNIFORM: u32 = 1;
+pub const FILE_PREDICATE: u32 = 2;
+pub const FILE_UNIFORM_PREDICATE: u32 = 3;
+/// Convergence barriers.
+pub const FILE_BARRIER: u32 = 4;
+
+/// Of an unknown instruction, or of none of the kinds below.
+pub const CLASS_OTHER: u32 = 0;
+/// Integer and logic operations, comparisons and moves.
+pub const CLASS_INTEGER: u32 = 1;
+/// Multiplication and addition of 32-bit numbers.
+pub const CLASS_MULTIPLY: u32 = 2;
+pub const CLASS_HALF: u32 = 3;
+pub const CLASS_DOUBLE: u32 = 4;
+/// Special functions, conversions and bit counts.
+pub const CLASS_TRANSCENDENTAL: u32 = 5;
+pub const CLASS_TENSOR: u32 = 6;
+pub const CLASS_UNIFORM: u32 = 7;
+/// Shared memory, and exchanges within a warp.
+pub const CLASS_SHARED: u32 = 8;
+/// Global, local and generic memory.
+pub const CLASS_MEMORY: u32 = 9;
+pub const CLASS_CONSTANT: u32 = 10;
+pub const CLASS_TEXTURE: u32 = 11;
+pub const CLASS_ASYNCHRONOUS: u32 = 12;
+/// Special registers.
+pub const CLASS_SPECIAL: u32 = 13;
+pub const CLASS_SYNCHRONISATION: u32 = 14;
+pub const CLASS_BRANCH: u32 = 15;
+/// It stands for others, which the pass `expand` puts in its place.
+pub const CLASS_PSEUDO: u32 = 16;
+
+/// In place of a scoreboard: there is none. The hardware has those from 0 to 5.
+pub const NO_SCOREBOARD: u8 = 7;
+
+/// Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
+pub const TIMING_IS_COVERED: u32 = 1;
+/// The model has seen too little of it to be trusted, as of tcgen05.
+pub const TIMING_IS_UNCONFIRMED: u32 = 2;
+/// Which parts of the control field it may use.
+pub const TIMING_TAKES_WRITE_SCOREBOARD: u32 = 4;
+pub const TIMING_TAKES_READ_SCOREBOARD: u32 = 8;
+pub const TIMING_TAKES_WAITS: u32 = 16;
+/// Its stall must be 0.
+pub const TIMING_DRAINS: u32 = 32;
+/// It is a fence: what follows must wait for its write scoreboard, or else its read scoreboard.
+pub const TIMING_IS_AWAITED: u32 = 64;
+/// A scheduler should leave nothing in flight when it issues.
+pub const TIMING_IS_BOUNDARY: u32 = 128;
+/// It calls another function or returns to one, so anything in flight is a hazard.
+pub const TIMING_LEAVES: u32 = 256;
+/// It may be a load that acquires, so it must be done before the next instruction with `TIMING_ENDS_ACQUIRE`.
+pub const TIMING_MAY_ACQUIRE: u32 = 512;
+pub const TIMING_ENDS_ACQUIRE: u32 = 1024;
+/// It is a branch, a barrier or a fence. The distances from its issuing are kept for more than speed.
+pub const TIMING_SYNCHRONISES: u32 = 2048;
+/// Its guard is negated.
+pub const TIMING_GUARD_IS_NEGATED: u32 = 4096;
+/// After it, the earlier operations of its source queue have read their sources.
+pub const TIMING_ENDS_READS: u32 = 8192;
+
+pub const ACCESS_WRITES: u8 = 1;
+/// It happens at a time that only a scoreboard tells.
+pub const ACCESS_IS_LATE: u8 = 2;
+/// ptxas guards it only at times, so a scheduler should guard it, and a checker cannot insist.
+pub const ACCESS_IS_DOUBTFUL: u8 = 4;
+/// In place of a register in a `Timing`: there is none.
+pub const NO_REGISTER: u16 = 0xffff;
+
+pub const FLOW_NEXT: u32 = 0;
+pub const FLOW_JUMP: u32 = 1;
+/// An unknown instruction counts as this.
+pub const FLOW_INDIRECT_JUMP: u32 = 2;
+pub const FLOW_CALL: u32 = 3;
+pub const FLOW_RETURN: u32 = 4;
+pub const FLOW_EXIT: u32 = 5;
+
+/// Without this an instruction has no mnemonic, and reads and writes every register.
+pub const INSTRUCTION_IS_KNOWN: u32 = 1;
+/// The next instruction can run after it.
+pub const INSTRUCTION_FALLS_THROUGH: u32 = 2;
+
+pub const OPERAND_REGISTER: u32 = 0;
+pub const OPERAND_INTEGER: u32 = 1;
+/// A distance in bytes from the instruction.
+pub const OPERAND_TARGET: u32 = 2;
+/// The bits of a floating-point number.
+pub const OPERAND_FLOAT: u32 = 3;
+/// A word, such as `SR_TID.X`, or the `c` and `desc` before a bracket.
+pub const OPERAND_NAME: u32 = 4;
+
+/// It has `-`, `~` or `!`.
+pub const OPERAND_IS_NEGATED: u32 = 1;
+pub const OPERAND_IS_ABSOLUTE: u32 = 2;
+/// It is `RZ`, `URZ`, `PT` or `UPT`.
+pub const OPERAND_IS_CONSTANT: u32 = 4;
+/// It stands in square brackets.
+pub const OPERAND_IS_IN_ADDRESS: u32 = 8;
+/// It is the predicate before the mnemonic.
+pub const OPERAND_IS_GUARD: u32 = 16;
+
+/// Inserted code runs whenever the instruction is about to: branches to it land there.
+pub const PLACE_BEFORE: u32 = 0;
+/// It runs when execution goes on from the instruction to the next, and when a call returns.
+pub const PLACE_AFTER: u32 = 1;
+/// It runs once when the function is called. The index must be 0.
+pub const PLACE_ENTRY: u32 = 2;
+
+/// The relocations for the halves of an address, in an instruction with a 32-bit immediate.
+pub const RELOCATION_LOW: u32 = 56;
+pub const RELOCATION_HIGH: u32 = 57;
 
 /// Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 #[repr(C)]
@@ -188,6 +315,29 @@ pub struct Pass<'a> {
     pub provided: Array,
     /// Of `Fact`: those that no longer hold after this pass.
     pub invalidated: Array,
+    /// Of `Descriptor`: the kinds of message that it can emit.
+    pub descriptors: Array,
+    /// Of `Fact`: those that it reads if an earlier pass has provided them.
+    pub consulted: Array,
+    /// Of `Fact`: it provides these too, but a function's value is dropped when an edit changes more than its
+    /// control fields.
+    pub assumed: Array,
+    /// Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
+    pub repeats: u32,
+}
+
+/// Describes a kind of message. Users name it `PASS.CODE`.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Descriptor<'a> {
+    /// Letters, digits, `-` and `_`.
+    #[sabi(last_prefix_field)]
+    pub code: Bytes<'a>,
+    /// A `SEVERITY_` code.
+    pub severity: u32,
+    /// What `warpld explain` prints.
+    pub explanation: Bytes<'a>,
 }
 
 /// Describes an option or a knob.
@@ -226,6 +376,9 @@ pub struct Module<'a> {
     pub virtual_arch: u32,
     /// 130 for CUDA 13.0.
     pub toolkit: u32,
+    /// Its functions have the ids from `first_function` on.
+    pub first_function: u32,
+    pub function_count: u32,
 }
 
 /// One module's definition or declaration of a name.
@@ -376,6 +529,228 @@ pub struct OutputSection<'a> {
     pub align: u64,
 }
 
+/// One bit for each register. Those that are constant, such as `RZ`, are never among them.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug, StableAbi)]
+pub struct Registers {
+    pub general: [u64; 4],
+    pub uniform: [u64; 4],
+    pub predicates: u8,
+    pub uniform_predicates: u8,
+    pub barriers: u16,
+}
+
+/// The bits that schedule an instruction.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, StableAbi)]
+pub struct Control {
+    /// The cycles before the next instruction issues, up to 15.
+    pub stall: u8,
+    /// 1 if the scheduler should stay with this warp. Only with a stall of 1 to 11.
+    pub stays: u8,
+    /// The scoreboards that are released when the results are written and the sources read, or `NO_SCOREBOARD`.
+    pub write: u8,
+    pub read: u8,
+    /// One bit for each scoreboard that must be zero first.
+    pub wait: u8,
+    /// One bit for each operand that is kept in the reuse cache. Only with `stays`.
+    pub reuse: u8,
+}
+
+/// How an instruction is to be scheduled. It does not depend on the control field.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Timing {
+    /// `TIMING_` bits.
+    #[sabi(last_prefix_field)]
+    pub flags: u32,
+    /// Its rows among the function's `Access`es.
+    pub first_access: u32,
+    pub access_count: u16,
+    /// The place of its issuing in the table of latencies.
+    pub kind: u16,
+    /// The predicate that guards it, numbered as in an `Access`.
+    pub guard: u16,
+    /// A rough time for its late results.
+    pub cycles: u16,
+    /// Its own least stall.
+    pub stall: Latency,
+    /// Operations with the same number, unless that is 0, write their results in order.
+    pub result_queue: u8,
+    /// Likewise for reading their sources.
+    pub source_queue: u8,
+    /// The scoreboard on which a `DEPBAR` counts it, or `NO_SCOREBOARD`.
+    pub named_scoreboard: u8,
+    /// A `DEPBAR` waits until at most `limit` operations remain on this scoreboard.
+    pub limited_scoreboard: u8,
+    pub limit: u8,
+}
+
+/// An instruction's use of one register. Convergence barriers need no care, and are left out.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Access {
+    /// 256 times its `FILE_` code, plus its number.
+    #[sabi(last_prefix_field)]
+    pub reg: u16,
+    /// Its place in the table of latencies.
+    pub kind: u16,
+    /// `ACCESS_` bits.
+    pub flags: u8,
+    /// The bit of `Control::reuse` that keeps it in the cache, or 0.
+    pub reuse: u8,
+    /// The cycles after which its result is ready for any common use.
+    pub settles: u8,
+}
+
+/// Cycles from the issuing of one instruction to that of a later one.
+#[repr(C)]
+#[derive(Clone, Copy, Default, StableAbi)]
+pub struct Latency {
+    /// So many are enough.
+    pub safe: u8,
+    /// Fewer are known to be too few.
+    pub needed: u8,
+}
+
+/// A decoded word.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Instruction<'a> {
+    #[sabi(last_prefix_field)]
+    pub word: Word,
+    pub mnemonic: Bytes<'a>,
+    /// Such as `.E.64`. Aliases such as the `.MOV` of `IMAD.MOV` are left out.
+    pub modifiers: Bytes<'a>,
+    /// Of `Operand`, with those that the text does not show. A guard comes last.
+    pub operands: Array,
+    pub reads: Registers,
+    /// Those that it may write.
+    pub writes: Registers,
+    /// `INSTRUCTION_` bits.
+    pub flags: u32,
+    /// A `CLASS_` code.
+    pub unit: u32,
+    /// A `FLOW_` code.
+    pub flow: u32,
+    /// The index of the word that its target operand refers to, if that is among those decoded.
+    pub target: u32,
+    pub control: Control,
+}
+
+/// One number or name in an instruction. `c[0x3][R2+0x8]` is four.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Operand<'a> {
+    /// An `OPERAND_` code.
+    #[sabi(last_prefix_field)]
+    pub kind: u32,
+    /// `OPERAND_IS_` bits.
+    pub flags: u32,
+    /// The number, or that of the first register.
+    pub value: i64,
+    /// The name, or what follows the number, such as `.H0_H0`.
+    pub text: Bytes<'a>,
+    /// Of a register: its `FILE_` code, and how many are read and written.
+    pub file: u32,
+    pub reads: u32,
+    pub writes: u32,
+    /// The bit of the word that keeps it in the reuse cache, or `NONE`.
+    pub reuse_bit: u32,
+}
+
+/// Instructions that run one after another.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Block {
+    #[sabi(last_prefix_field)]
+    pub first: u32,
+    pub count: u32,
+    /// Of `uint32_t`: places in the function's blocks.
+    pub successors: Array,
+    pub predecessors: Array,
+}
+
+/// An instruction to insert. Fields that it does not need are zero.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct NewInstruction {
+    #[sabi(last_prefix_field)]
+    pub word: Word,
+    /// 1 if it branches to the function's instruction `target`. Any other branch must stay within the
+    /// inserted code, or go to its end.
+    pub has_target: u32,
+    pub target: u32,
+    /// A relocation type, such as `RELOCATION_LOW`, that fills in the address of the variable `symbol`.
+    pub relocation: u32,
+    pub symbol: u32,
+    pub addend: i64,
+}
+
+/// Eight bytes of data that the driver fills with the address of a global variable.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Pointer {
+    #[sabi(last_prefix_field)]
+    pub offset: u64,
+    pub symbol: u32,
+}
+
+/// The service "sass", version 1: the target's instructions.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Sass {
+    #[sabi(last_prefix_field)]
+    pub size: u32,
+    /// From an array of `Word` to one of `Instruction`.
+    pub decode: unsafe extern "C" fn(context: *const Context, words: Array) -> Array,
+    /// The text of a word that is instruction `index`. If `is_exact` is 1, its control field and any bits that the
+    /// text does not show follow, so that `assemble` gives the word back; empty if no text can.
+    pub print: unsafe extern "C" fn(
+        context: *const Context,
+        word: Word,
+        index: u32,
+        is_exact: u32,
+    ) -> Bytes<'static>,
+    /// Sets `word` from nvdisasm's text, which may go on as in `; {stall=2 write=0 wait=1,3}`. Returns what is wrong
+    /// with the text, or nothing.
+    pub assemble: unsafe extern "C" fn(
+        context: *const Context,
+        text: Bytes<'_>,
+        index: u32,
+        word: *mut Word,
+    ) -> Bytes<'static>,
+    /// Changes the number of one of a word's operands. Returns 0 and leaves the word if it cannot have that value.
+    pub set_operand:
+        unsafe extern "C" fn(context: *const Context, word: *mut Word, operand: u32, value: i64) -> u32,
+    /// The word with another control field.
+    pub with_control: unsafe extern "C" fn(word: Word, control: Control) -> Word,
+    /// Of `Block`, in the code's order. A call of a subroutine within the function leads to it, and its returns lead back.
+    pub blocks: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Registers`: for each instruction, those whose values may still be needed when it starts. At a call of
+    /// another function and at a return to one, `outside` are needed.
+    pub liveness: unsafe extern "C" fn(context: *const Context, function: u32, outside: Registers) -> Array,
+    /// Why instructions cannot be inserted into a function or removed from it, or nothing if they can.
+    pub why_immovable: unsafe extern "C" fn(context: *const Context, function: u32) -> Bytes<'static>,
+    /// Of `Control`, one for each instruction.
+    pub controls: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Timing`, one for each instruction.
+    pub timings: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Access`.
+    pub accesses: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
+    /// figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
+    pub latencies: unsafe extern "C" fn(context: *const Context) -> Array,
+}
+
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
 /// stage. Asking with a bad id, or too early, gives nothing and fails the pass.
 #[repr(C)]
@@ -457,6 +832,25 @@ pub struct Edits {
     pub set_shared_offset: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64),
     /// At the code stage: replaces an instruction. Of a relocated one, only the control bits may change.
     pub replace_word: unsafe extern "C" fn(context: *const Context, function: u32, index: u32, word: Word),
+    /// At the code stage: inserts an array of `NewInstruction` at a `PLACE_` of an instruction. All indices in a
+    /// pass are those from before it.
+    pub insert: unsafe extern "C" fn(
+        context: *const Context,
+        function: u32,
+        index: u32,
+        place: u32,
+        instructions: Array,
+    ),
+    /// At the code stage: removes an instruction. Its neighbours or a `NOP` take over its stall and its waits.
+    pub remove: unsafe extern "C" fn(context: *const Context, function: u32, index: u32),
+    /// At the code stage: gives a function new control fields, as an array of `Control` with one for each instruction.
+    pub set_controls: unsafe extern "C" fn(context: *const Context, function: u32, controls: Array),
+    /// At the code stage: lets a function use so many more bytes of stack, below its frame.
+    pub reserve_stack: unsafe extern "C" fn(context: *const Context, function: u32, size: u32),
+    /// From the resolved to the resources stage: gives new contents, of any size, to a global variable that `add_data`
+    /// made with contents. `pointers` is an array of `Pointer`.
+    pub set_data:
+        unsafe extern "C" fn(context: *const Context, symbol: u32, contents: Bytes<'_>, pointers: Array),
 }
 
 /// The service "settings", version 1. A pass may ask only for those that it declares.
@@ -478,9 +872,9 @@ pub struct Settings {
 pub struct Facts {
     #[sabi(last_prefix_field)]
     pub size: u32,
-    /// Of a required fact. Empty if no value was set.
+    /// Of a required or consulted fact. Empty if no value was set.
     pub get: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32) -> Bytes<'static>,
-    /// Of a provided fact. Passes after this one see the value.
+    /// Of a provided or assumed fact. Passes after this one see the value.
     pub set: unsafe extern "C" fn(context: *const Context, fact: Fact<'_>, function: u32, value: Bytes<'_>),
 }
 
@@ -497,6 +891,21 @@ pub struct Diagnostics {
     pub log_level: unsafe extern "C" fn() -> u32,
     /// Sends an event to the host's log.
     pub log: unsafe extern "C" fn(level: u32, text: Bytes<'_>),
+    /// Like `report`, under one of the pass's codes. Unless `function` is `NONE`, the host adds where the
+    /// byte at `offset` of its code comes from in the source.
+    pub emit: unsafe extern "C" fn(
+        context: *const Context,
+        code: Bytes<'_>,
+        text: Bytes<'_>,
+        function: u32,
+        offset: u64,
+    ),
+    /// 1 if the user would see messages of this code, and 0 if looking for them can be skipped.
+    pub is_shown: unsafe extern "C" fn(context: *const Context, code: Bytes<'_>) -> u32,
+    /// Where the byte at `offset` of a function's code comes from, as `file:line`. Empty without line tables.
+    pub locate: unsafe extern "C" fn(context: *const Context, function: u32, offset: u64) -> Bytes<'static>,
+    /// A symbol's name as messages show it.
+    pub demangle: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> Bytes<'static>,
 }
 
 /// Refers to every struct above, so that one comparison checks a Rust plugin's idea of them all.
@@ -524,4 +933,14 @@ pub struct Everything {
     pub settings: Settings_Ref,
     pub facts: Facts_Ref,
     pub diagnostics: Diagnostics_Ref,
+    pub descriptor: Descriptor_Ref<'static>,
+    pub sass: Sass_Ref,
+    pub instruction: Instruction_Ref<'static>,
+    pub operand: Operand_Ref<'static>,
+    pub block: Block_Ref,
+    pub new_instruction: NewInstruction_Ref,
+    pub timing: Timing_Ref,
+    pub access: Access_Ref,
+    pub latency: Latency,
+    pub pointer: Pointer_Ref,
 }
