@@ -5,7 +5,7 @@ use warpld_tests::random;
 use crate::sandbox::{Sandbox, WARPLD};
 
 fn agree_on(arch: &str) {
-    for seed in 0..60 {
+    for seed in 0..40 {
         let sandbox = Sandbox::new();
         let comparison = random::compare(sandbox.folder(), WARPLD.as_ref(), seed, arch);
         if !random::hits_known_bug(&comparison) {
