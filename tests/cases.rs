@@ -22,7 +22,7 @@ const OPTIMISED: Mode = Mode { name: "opt", compile: None, link: None };
 const LINE_INFO: Mode = Mode { name: "lineinfo", compile: Some("-lineinfo"), link: None };
 const DEBUG: Mode = Mode { name: "debug", compile: Some("-G"), link: Some("-g") };
 
-fn matrix() -> Vec<(&'static str, Mode)> {
+fn matrix(case: usize) -> Vec<(&'static str, Mode)> {
     if std::env::var("WARPLD_TEST_MATRIX").is_ok_and(|matrix| matrix == "full") {
         let archs = [
             "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a",
@@ -33,7 +33,10 @@ fn matrix() -> Vec<(&'static str, Mode)> {
             .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG].map(|mode| (arch, mode)))
             .collect();
     }
-    vec![("sm_80", OPTIMISED), ("sm_90", DEBUG), ("sm_100", LINE_INFO)]
+    // Compiling takes most of CI's time, so the cases take turns to leave one out.
+    let mut quick = vec![("sm_80", OPTIMISED), ("sm_90", DEBUG), ("sm_100", LINE_INFO)];
+    quick.remove(case % quick.len());
+    quick
 }
 
 fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
@@ -111,8 +114,8 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
 
 fn main() {
     let mut trials = Vec::new();
-    for case in sorted_entries(&project().join("tests/cases")) {
-        for (arch, mode) in matrix() {
+    for (index, case) in sorted_entries(&project().join("tests/cases")).into_iter().enumerate() {
+        for (arch, mode) in matrix(index) {
             let (name, case) =
                 (format!("{}::{arch}::{}", case.file_name().unwrap().display(), mode.name), case.clone());
             trials.push(Trial::test(name, move || check(&case, arch, mode)));

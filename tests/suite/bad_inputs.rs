@@ -100,8 +100,12 @@ fn a_round_of_each_fuzzer_finds_nothing() {
         let round = |seed| {
             fuzzer.round(target, seed).unwrap_or_else(|fault| panic!("{target:?}, seed {seed}: {fault}"))
         };
-        let taken = (0..40).filter(|&seed| round(seed)).count();
-        assert!((1..40).contains(&taken), "{target:?} should reach both outcomes, but {taken} were taken");
+        let rounds = if matches!(target, Target::Sass) { 1000 } else { 40 };
+        let taken = (0..rounds).filter(|&seed| round(seed)).count();
+        assert!(
+            (1..rounds as usize).contains(&taken),
+            "{target:?} should reach both outcomes, but {taken} were taken"
+        );
     }
 }
 

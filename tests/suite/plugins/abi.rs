@@ -83,7 +83,7 @@ fn build_later_host(sandbox: &Sandbox) {
         text.replace("| abi::Function {", "| abi::Function { later: [0; 2],")
     });
     // With an example, cargo gives the dependencies the features that they are built with already.
-    let targets = ["--workspace", "--bin", "warpld-later", "--example", "shared_pack"];
+    let targets = ["--workspace", "--bin", "warpld-later", "--example", "link_in_memory"];
     tools::succeed(cargo_build(&sandbox.path("later")).args(targets));
 }
 
