@@ -66,7 +66,9 @@ impl Comparison {
     pub fn differences(&self) -> Vec<String> {
         let (theirs, ours) = (&self.nvlink, &self.warpld);
         if theirs.run.status != ours.run.status {
-            return vec![format!("nvlink gave {:?}", theirs.run), format!("warpld gave {:?}", ours.run)];
+            let outcome =
+                |name, run: &Run| format!("{name} ended with {:?}: {:.2000}", run.status, run.stderr);
+            return vec![outcome("nvlink", &theirs.run), outcome("warpld", &ours.run)];
         }
         let (expected, found) = (theirs.messages(), ours.messages());
         let mut problems: Vec<_> = expected

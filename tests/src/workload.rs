@@ -87,7 +87,9 @@ fn templates(rng: &mut Rng) -> String {
     let traits: Vec<_> = (0..40).map(|index| format!("ExecutionAndLayoutTraitNumber{index}")).collect();
     traits.iter().for_each(|name| write!(text, "struct {name};").unwrap());
     let mut calls = String::new();
-    for tag in POOLS.iter().chain([&OWN]) {
+    for (index, pool) in POOLS.iter().chain([&OWN]).enumerate() {
+        // Two pools can give one number, and a file must not define a name twice.
+        let tag = format!("{index}{pool}");
         writeln!(text, "struct Tag{tag};").unwrap();
         write!(calls, "v = stage<Bundle<Tag{tag}, {}>, 4>(data, v);", traits.join(", ")).unwrap();
     }

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use clap::{Parser, ValueEnum};
 use plotters::prelude::*;
-use warpld_tests::compare::Comparison;
+use warpld_tests::equivalence;
 use warpld_tests::tools::{self, project};
 use warpld_tests::workload::Shape;
 
@@ -122,19 +122,18 @@ fn name(shape: Shape) -> String {
 
 /// The costs of nvlink, of warpld, and of warpld on one thread.
 fn compare(folder: &Path, warpld: &Path, arguments: Vec<String>) -> [Cost; 3] {
-    assert_eq!(Comparison::run(folder, warpld, &arguments).differences(), [""; 0]);
-    for name in ["by-nvlink.cubin", "by-nvlink.c", "by-warpld.cubin", "by-warpld.c"] {
-        fs::remove_file(folder.join(name)).unwrap();
-    }
     let scratch = tempfile::tempdir().unwrap();
-    let with = |more: &str| {
-        [arguments.clone(), words(more), vec![format!("-o={}/out.cubin", scratch.path().display())]].concat()
-    };
-    race([
-        (folder, &tools::tool("nvlink"), with("")),
-        (folder, warpld, with("")),
-        (folder, warpld, with("--threads=1")),
-    ])
+    let output = scratch.path().join("out.cubin");
+    let with =
+        |more: &str| [arguments.clone(), words(more), vec![format!("-o={}", output.display())]].concat();
+    let nvlink = &tools::tool("nvlink");
+    // The tests' own comparison adds -v, with which nvlink needs many minutes for the debug workload.
+    let [expected, found] = [nvlink, warpld].map(|linker| {
+        tools::succeed(&mut tools::command(folder, linker, with("")));
+        fs::read(&output).unwrap()
+    });
+    assert_eq!(equivalence::differences(&expected, &found), [""; 0]);
+    race([(folder, nvlink, with("")), (folder, warpld, with("")), (folder, warpld, with("--threads=1"))])
 }
 
 fn row([nvlink, warpld, serial]: [Cost; 3]) -> String {
