@@ -107,7 +107,9 @@ impl Isa {
     pub fn round_trip(&self, word: u128, offset: u64) -> Result<String, String> {
         let (instruction, text) = (self.decode(word), self.decode(word).text(offset));
         let assembled = instruction.control().apply(self.assemble(&text, offset)?);
-        if self.decode(assembled).text(offset) != text {
+        // Of two forms with one meaning, only one may show a zero base.
+        let plain = |text: &str| text.replace("[RZ+", "[");
+        if plain(&self.decode(assembled).text(offset)) != plain(&text) {
             return Err(format!("'{text}' assembles to '{}'", self.decode(assembled).text(offset)));
         }
         let hidden = if assembled == word { String::new() } else { format!(" flip={:#x}", assembled ^ word) };

@@ -63,3 +63,9 @@ fn text_is_taken_as_people_write_it() {
         assert!(isa.assemble(text, 0).is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_zero_base_that_only_one_form_shows_survives_the_round_trip() {
+    let text = Isa::of(80).unwrap().round_trip(0x000f_de00_0810_1800_0000_0700_ff01_7987, 0).unwrap();
+    assert!(text.starts_with("STL [RZ+0x7], R0 ;"), "{text}");
+}
