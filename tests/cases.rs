@@ -21,6 +21,13 @@ struct Mode {
 const OPTIMISED: Mode = Mode { name: "opt", compile: None, link: None };
 const LINE_INFO: Mode = Mode { name: "lineinfo", compile: Some("-lineinfo"), link: None };
 const DEBUG: Mode = Mode { name: "debug", compile: Some("-G"), link: Some("-g") };
+const PROTECTED: Mode =
+    Mode { name: "protected", compile: Some("--device-stack-protector=true"), link: None };
+
+fn sanitized() -> Mode {
+    let flag = if tools::release() < "13.4" { "--sanitize=memcheck" } else { "-fdevice-sanitize=memcheck" };
+    Mode { name: "sanitized", compile: Some(flag), link: None }
+}
 
 fn matrix(case: usize) -> Vec<(&'static str, Mode)> {
     if std::env::var("WARPLD_TEST_MATRIX").is_ok_and(|matrix| matrix == "full") {
@@ -30,7 +37,7 @@ fn matrix(case: usize) -> Vec<(&'static str, Mode)> {
         ];
         return archs
             .into_iter()
-            .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG].map(|mode| (arch, mode)))
+            .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG, PROTECTED, sanitized()].map(|mode| (arch, mode)))
             .collect();
     }
     // Compiling takes most of CI's time, so the cases take turns to leave one out.
@@ -93,9 +100,10 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
     {
         problems.retain(|problem| !problem.starts_with('.') || problem.starts_with(".nv.merc"));
     }
-    // -G changes register counts and keeps dead code, so it can change which links fail.
+    // The other modes change register counts or keep dead code, so they can change which links fail.
     let must_fail = case.file_name().unwrap().to_string_lossy().starts_with("error-");
-    if mode.link.is_none() && must_fail != comparison.nvlink.cubin.is_none() {
+    if [OPTIMISED.name, LINE_INFO.name].contains(&mode.name) && must_fail != comparison.nvlink.cubin.is_none()
+    {
         problems.push(format!(
             "the case does not do what its name says: nvlink gave {:?}",
             comparison.nvlink.run

@@ -44,7 +44,7 @@ impl Linked {
 /// From 13.4 nvlink reports a stale count for a kernel that has no barriers. The cubins have the counts too.
 fn without_barriers(line: &str) -> String {
     let is_count = |part: &&str| part.starts_with("used ") && part.ends_with(" barriers");
-    let is_reliable = std::env::var("WARPLD_TEST_TOOLKIT").map_or(true, |release| &*release < "13.4");
+    let is_reliable = tools::release() < "13.4";
     line.split(", ").filter(|part| is_reliable || !is_count(part)).collect::<Vec<_>>().join(", ")
 }
 

@@ -15,10 +15,16 @@ pub fn toolkit_of(release: &str) -> PathBuf {
     succeed(Command::new(project().join("scripts/get-cuda")).arg(release)).trim().into()
 }
 
-/// The toolkit that tests use: 13.0, or the one that `WARPLD_TEST_TOOLKIT` names.
+/// The release that tests use: 13.0, or the one that `WARPLD_TEST_TOOLKIT` names.
+pub fn release() -> &'static str {
+    static RELEASE: OnceLock<String> = OnceLock::new();
+    RELEASE.get_or_init(|| std::env::var("WARPLD_TEST_TOOLKIT").unwrap_or("13.0".into()))
+}
+
+/// The toolkit of that release.
 pub fn toolkit() -> &'static Path {
     static ROOT: OnceLock<PathBuf> = OnceLock::new();
-    ROOT.get_or_init(|| toolkit_of(&std::env::var("WARPLD_TEST_TOOLKIT").unwrap_or("13.0".into())))
+    ROOT.get_or_init(|| toolkit_of(release()))
 }
 
 /// One of the toolkit's programs.
