@@ -12,7 +12,7 @@ pub fn read(path: &Path) -> Result<Vec<Assignment>, Diagnostic> {
         |verb| catalogue::BAD_PIPELINE.with(format!("Could not {verb} knob file '{}'", path.display()));
     let text = text::read(path).map_err(|error| problem("open").note(cause(&error)))?;
     let (mut assignments, mut has_section, mut is_inside, mut offset) = (Vec::new(), false, false, 0);
-    for whole in text.split_inclusive('\n') {
+    for whole in text.split_inclusive(['\n', '\r']) {
         let start = offset + whole.len() - whole.trim_start().len();
         offset += whole.len();
         let line = without_comment(whole).trim();

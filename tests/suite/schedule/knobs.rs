@@ -82,7 +82,7 @@ fn knob_files_work_as_people_save_them() {
     let sandbox = Sandbox::new();
     let text = "[other]\r\nx\r\n [ Knobs ] # mine\r\n  DumpMercOpCounts = True ; why\r\n\r\n";
     let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.into(), format!("\u{feff}{text}").into(), wide] {
+    for bytes in [text.into(), format!("\u{feff}{text}").into(), wide, text.replace('\n', "").into()] {
         sandbox.write("k.ini", bytes);
         assert!(sandbox.rewrite("kernel.cubin --pipeline reschedule --knobs k.ini").contains("EXIT"));
         assert_eq!(
