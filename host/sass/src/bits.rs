@@ -75,10 +75,15 @@ impl Field {
     /// Its value in `word`.
     #[inline]
     pub fn get(&self, word: u128) -> u64 {
-        let runs = self.runs.iter().rev();
-        runs.fold(0, |value: u64, &(start, width)| {
-            value.unbounded_shl(width.into()) | (word >> start) as u64 & ones(width)
-        })
+        let bits = |(start, width): (u8, u8)| (word >> start) as u64 & ones(width);
+        match self.runs[..] {
+            [run] => bits(run),
+            _ => self
+                .runs
+                .iter()
+                .rev()
+                .fold(0, |value: u64, &run| value.unbounded_shl(run.1.into()) | bits(run)),
+        }
     }
 
     /// The bits that give it the low bits of `value`.

@@ -118,6 +118,7 @@ impl<'i> Instruction<'i> {
     }
 
     /// The file that its `PR` or `UPR` stands for, with the predicates read and written. nvdisasm lists none.
+    #[inline]
     pub(crate) fn packed_predicates(self) -> Option<(File, RegisterSet, RegisterSet)> {
         let (file, is_write) = match self.mnemonic() {
             "P2R" => (File::Predicate, false),

@@ -33,6 +33,7 @@ impl File {
     }
 
     /// Where it starts in a [`RegisterSet`], and how many registers it has at most.
+    #[inline]
     fn span(self) -> (usize, usize) {
         [(0, 255), (256, 255), (512, 7), (520, 7), (528, 16)][self as usize]
     }
@@ -61,8 +62,12 @@ impl RegisterSet {
     #[inline]
     pub fn insert(&mut self, Registers { file, first, count }: Registers) {
         let (start, size) = file.span();
-        for bit in start + usize::from(first)..start + size.min(usize::from(first) + usize::from(count)) {
-            self.0[bit / 64] |= 1 << (bit % 64);
+        let (mut bit, end) =
+            (start + usize::from(first), start + size.min(usize::from(first) + usize::from(count)));
+        while bit < end {
+            let width = (end - bit).min(64 - bit % 64);
+            self.0[bit / 64] |= u64::MAX >> (64 - width) << (bit % 64);
+            bit += width;
         }
     }
 

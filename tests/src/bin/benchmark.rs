@@ -132,7 +132,10 @@ fn compare(folder: &Path, warpld: &Path, arguments: Vec<String>) -> [Cost; 3] {
         tools::succeed(&mut tools::command(folder, linker, with("")));
         fs::read(&output).unwrap()
     });
-    assert_eq!(equivalence::differences(&expected, &found), [""; 0]);
+    let mut differences = equivalence::differences(&expected, &found);
+    // nvlink marks the symbols of section 65,522 as common.
+    differences.retain(|line| !(line.starts_with(".symtab") && line.contains(" at Common+")));
+    assert_eq!(differences, [""; 0]);
     race([(folder, nvlink, with("")), (folder, warpld, with("")), (folder, warpld, with("--threads=1"))])
 }
 
