@@ -299,7 +299,12 @@ fn emit(
     let mut lines = text.lines();
     let message =
         descriptor.with(format!("{}: {}", call.invocation.pass.name, lines.next().unwrap_or_default()));
-    call.record(|batch| batch.messages.push((message.notes(lines.map(String::from)), place)));
+    call.record(|batch| {
+        // A refused request gets an empty answer, and whatever the pass makes of that would hide the cause.
+        if batch.fault.is_none() {
+            batch.messages.push((message.notes(lines.map(String::from)), place));
+        }
+    });
     Ok(())
 }
 

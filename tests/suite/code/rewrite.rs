@@ -96,3 +96,17 @@ fn damaged_cubins_cause_no_panic() {
         }
     }
 }
+
+#[test]
+fn an_unknown_architecture_is_the_only_complaint() {
+    const ARCH_IN_HEADER: usize = 0x31;
+    let sandbox = Sandbox::new();
+    let mut image = sandbox.read("kernel.cubin");
+    image[ARCH_IN_HEADER] = 58;
+    sandbox.write("odd.cubin", image);
+    for pipeline in ["roundtrip", "reschedule", "conservative"] {
+        let run = sandbox.warpld(&format!("rewrite odd.cubin -o out.cubin --pipeline {pipeline}"));
+        assert_eq!((run.status, run.stderr.lines().count()), (Some(1), 1), "{run:?}");
+        assert!(run.stderr.contains("does not know the instructions of sm_58"), "{run:?}");
+    }
+}
