@@ -25,8 +25,7 @@ const PROTECTED: Mode =
     Mode { name: "protected", compile: Some("--device-stack-protector=true"), link: None };
 
 fn sanitized() -> Mode {
-    let flag = if tools::release() < "13.4" { "--sanitize=memcheck" } else { "-fdevice-sanitize=memcheck" };
-    Mode { name: "sanitized", compile: Some(flag), link: None }
+    Mode { name: "sanitized", compile: Some(tools::sanitize_flag(tools::release())), link: None }
 }
 
 fn matrix(case: usize) -> Vec<(&'static str, Mode)> {

@@ -27,6 +27,11 @@ pub fn toolkit() -> &'static Path {
     ROOT.get_or_init(|| toolkit_of(release()))
 }
 
+/// What makes the nvcc of a release instrument memory accesses.
+pub fn sanitize_flag(release: &str) -> &'static str {
+    if release < "13.4" { "--sanitize=memcheck" } else { "-fdevice-sanitize=memcheck" }
+}
+
 /// One of the toolkit's programs.
 pub fn tool(name: &str) -> PathBuf {
     toolkit().join("bin").join(name)

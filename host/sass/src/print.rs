@@ -109,8 +109,9 @@ impl Isa {
         let assembled = instruction.control().apply(self.assemble(&text, offset)?);
         // Of two forms with one meaning, only one may show a zero base.
         let plain = |text: &str| text.replace("[RZ+", "[");
-        if plain(&self.decode(assembled).text(offset)) != plain(&text) {
-            return Err(format!("'{text}' assembles to '{}'", self.decode(assembled).text(offset)));
+        let again = self.decode(assembled).text(offset);
+        if again != text && plain(&again) != plain(&text) {
+            return Err(format!("'{text}' assembles to '{again}'"));
         }
         let hidden = if assembled == word { String::new() } else { format!(" flip={:#x}", assembled ^ word) };
         let whole = format!("{text} ; {{{}{hidden}}}", instruction.control());

@@ -24,7 +24,7 @@ pub fn run(Arguments { code, request }: Arguments, diagnostics: &Diagnostics<'_>
             .map(|kind| format!("{:8} {}\n", kind.severity.label(), kind.code))
             .collect()),
     });
-    super::print(text.map_err(|problem| diagnostics.fatal(problem))?.as_bytes(), diagnostics).map(drop)
+    super::print(text.map_err(|problem| diagnostics.fatal(problem))?.as_bytes(), diagnostics)
 }
 
 fn describe(kind: &Descriptor) -> String {

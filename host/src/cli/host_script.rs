@@ -30,7 +30,7 @@ pub fn write(kind: Kind, output: &Path, compiler: &Path, flags: &[&str]) -> Resu
         Kind::LcsAbs => default_script(compiler, flags)?,
         Kind::LcsAug => String::new(),
     };
-    StagedFile::holding(output, (own + SECTIONS).into_bytes()).flush()?.commit()
+    StagedFile::save(output, (own + SECTIONS).into_bytes())
 }
 
 fn default_script(compiler: &Path, flags: &[&str]) -> Result<String, Diagnostic> {

@@ -44,7 +44,7 @@ pub fn run(Arguments { what }: Arguments, diagnostics: &Diagnostics<'_>) -> Outc
         Product::Fish => complete(Shell::Fish),
         Product::Man => man_page(&mut text).expect("memory can be written"),
     }
-    super::print(&text, diagnostics).map(drop)
+    super::print(&text, diagnostics)
 }
 
 /// The link's options, and the subcommands with theirs.

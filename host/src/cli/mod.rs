@@ -99,17 +99,17 @@ fn parse<T: Parser>(words: Vec<OsString>, diagnostics: &Diagnostics) -> Outcome<
     match T::try_parse_from([OsString::from("warpld")].into_iter().chain(words)) {
         Ok(arguments) => Ok(Some(arguments)),
         Err(error) if error.use_stderr() => Err(diagnostics.fatal(arguments::explain(&error))),
-        Err(information) => print(information.to_string().as_bytes(), diagnostics).map(|_| None),
+        Err(information) => print(information.to_string().as_bytes(), diagnostics).map(|()| None),
     }
 }
 
-/// Writes to standard output, and returns whether anyone still reads it. A closed pipe is the reader's choice.
-fn print(text: &[u8], diagnostics: &Diagnostics<'_>) -> Outcome<bool> {
+/// Writes to standard output. A closed pipe is the reader's choice.
+fn print(text: &[u8], diagnostics: &Diagnostics<'_>) -> Outcome {
     let mut out = io::stdout().lock();
     match out.write_all(text).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(diagnostics.fatal(
             catalogue::UNWRITABLE_OUTPUT.with("Could not write to standard output").note(cause(&error)),
         )),
-        written => Ok(written.is_ok()),
+        _ => Ok(()),
     }
 }

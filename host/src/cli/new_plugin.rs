@@ -41,7 +41,7 @@ pub fn run(Arguments { dir, lang }: Arguments, diagnostics: &Diagnostics) -> Out
         )
     };
     let advice = scaffold(&dir, lang).map_err(fail)?;
-    super::print(format!("{advice}\n").as_bytes(), diagnostics).map(drop)
+    super::print(format!("{advice}\n").as_bytes(), diagnostics)
 }
 
 /// Returns what the user is to do next.

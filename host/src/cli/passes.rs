@@ -19,7 +19,7 @@ pub fn run(Arguments { request }: Arguments, diagnostics: &Diagnostics) -> Outco
     let steps = pipeline.steps().map_err(|problem| diagnostics.fatal(problem))?;
     let passes: String = pipeline.registry.passes.iter().map(describe).collect();
     let order: Vec<_> = steps.iter().map(Step::name).collect();
-    super::print(format!("{passes}pipeline: {}\n", order.join(", ")).as_bytes(), diagnostics).map(drop)
+    super::print(format!("{passes}pipeline: {}\n", order.join(", ")).as_bytes(), diagnostics)
 }
 
 fn describe(pass: &Pass) -> String {

@@ -90,7 +90,7 @@ fn link(
     let line = more.and_then(|more| normalise::normalise(words.into_iter(), more));
     let line = line.map_err(|problem| diagnostics.fatal(problem))?;
     if line.options.iter().any(|option| option == "--help") {
-        return print(manual::everything().render_help().to_string().as_bytes(), diagnostics).map(|_| None);
+        return print(manual::everything().render_help().to_string().as_bytes(), diagnostics).map(|()| None);
     }
     let Some(mut arguments) = parse::<Arguments>(line.options.clone(), diagnostics)? else {
         return Ok(None);

@@ -22,11 +22,10 @@ impl Sandbox {
     /// Compiles `NAME.cu` with the nvcc of a release. `SANITIZE` stands for its flag.
     fn compile_with(&self, release: &str, name: &str, flags: &str, source: &str) {
         self.write(&format!("{name}.cu"), source);
-        let flag = if release == "13.0" { "--sanitize=memcheck" } else { "-fdevice-sanitize=memcheck" };
         self.run(&format!(
             "{}/bin/nvcc -w {} {name}.cu",
             tools::toolkit_of(release).display(),
-            flags.replace("SANITIZE", flag)
+            flags.replace("SANITIZE", tools::sanitize_flag(release))
         ));
     }
 
