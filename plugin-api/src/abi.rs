@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use abi_stable::StableAbi;
 
 /// Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-pub const ABI_VERSION: u32 = 2;
+pub const ABI_VERSION: u32 = 3;
 
 /// In place of an id: there is none, or it is not known yet.
 pub const NONE: u32 = 0xffff_ffff;
@@ -91,6 +91,8 @@ pub const IS_ADDRESS_TAKEN: u32 = 32;
 pub const IS_LIVE: u32 = 64;
 /// Of a function: a pass has changed more than its control fields.
 pub const IS_EDITED: u32 = 128;
+/// Of a function: ptxas scheduled it for another chip of the family, so its control fields may be wrong for the target.
+pub const IS_FOR_ANOTHER_CHIP: u32 = 256;
 
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.
@@ -152,7 +154,7 @@ pub const NO_SCOREBOARD: u8 = 7;
 
 /// Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
 pub const TIMING_IS_COVERED: u32 = 1;
-/// The model has seen too little of it to be trusted, as of tcgen05.
+/// It is one of tcgen05. The flags alone do not say enough about it: a scheduler must also follow `Order`.
 pub const TIMING_IS_UNCONFIRMED: u32 = 2;
 /// Which parts of the control field it may use.
 pub const TIMING_TAKES_WRITE_SCOREBOARD: u32 = 4;
@@ -175,6 +177,30 @@ pub const TIMING_SYNCHRONISES: u32 = 2048;
 pub const TIMING_GUARD_IS_NEGATED: u32 = 4096;
 /// After it, the earlier operations of its source queue have read their sources.
 pub const TIMING_ENDS_READS: u32 = 8192;
+/// It may depend on operations that share no register with it. Only those that `ORDER_PASS` allows stay in flight.
+pub const TIMING_ORDERS_OTHERS: u32 = 16384;
+/// It is a product of a warpgroup, which uses its general registers until its batch has been waited for.
+pub const TIMING_IS_BATCHED: u32 = 32768;
+/// It is the last product of its batch.
+pub const TIMING_ENDS_BATCH: u32 = 65536;
+/// It waits until at most `Timing::limit` batches remain.
+pub const TIMING_AWAITS_BATCHES: u32 = 131072;
+
+/// The ways to do without a wait for an earlier operation. In an `Order` each is shifted left by a `SIDE_` code.
+/// The later operation overwrites the register, in the same block.
+pub const ORDER_OVERWRITE: u16 = 1;
+/// A wait for the later operation, which is in the same block, stands for the earlier one.
+pub const ORDER_COVER: u16 = 16;
+/// The earlier operation stays in flight while the later one issues.
+pub const ORDER_PASS: u16 = 256;
+/// The later operation uses the register under the opposite guard, in the same block.
+pub const ORDER_EXCLUDE: u16 = 4096;
+
+/// What the earlier operation still does: it writes its results, or reads one kind of source.
+pub const SIDE_RESULT: u8 = 0;
+pub const SIDE_SOURCE: u8 = 1;
+pub const SIDE_UNIFORM: u8 = 2;
+pub const SIDE_PREDICATE: u8 = 3;
 
 pub const ACCESS_WRITES: u8 = 1;
 /// It happens at a time that only a scoreboard tells.
@@ -576,7 +602,8 @@ pub struct Timing {
     pub cycles: u16,
     /// Its own least stall.
     pub stall: Latency,
-    /// Operations with the same number, unless that is 0, write their results in order.
+    /// Operations with the same number, unless that is 0, appear to write their results in order. `Order` says
+    /// for which pairs there is evidence.
     pub result_queue: u8,
     /// Likewise for reading their sources.
     pub source_queue: u8,
@@ -585,6 +612,22 @@ pub struct Timing {
     /// A `DEPBAR` waits until at most `limit` operations remain on this scoreboard.
     pub limited_scoreboard: u8,
     pub limit: u8,
+    /// Its place in the table of orders.
+    pub operation: u32,
+    /// A `DEPBAR` also waits for these scoreboards, which have a bit each.
+    pub listed_scoreboards: u8,
+}
+
+/// Which waits for an earlier operation a later one can do without, as `ORDER_` bits.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Order {
+    /// ptxas relies on these, so a scheduler may.
+    #[sabi(last_prefix_field)]
+    pub proven: u16,
+    /// ptxas may rely on these, so a checker has to accept them.
+    pub possible: u16,
 }
 
 /// An instruction's use of one register. Convergence barriers need no care, and are left out.
@@ -749,6 +792,8 @@ pub struct Sass {
     /// Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
     /// figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
     pub latencies: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `Order`: a square table, with a row for each earlier operation and a column for each later one.
+    pub orders: unsafe extern "C" fn(context: *const Context) -> Array,
 }
 
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
@@ -943,4 +988,5 @@ pub struct Everything {
     pub access: Access_Ref,
     pub latency: Latency,
     pub pointer: Pointer_Ref,
+    pub order: Order_Ref,
 }

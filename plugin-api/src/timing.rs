@@ -1,6 +1,6 @@
 //! What a pass needs to schedule code. [`abi::Timing`] has the details.
 
-use crate::abi::{self, Access, Array, Control, Latency, Timing};
+use crate::abi::{self, Access, Array, Control, Latency, Order, Timing};
 use crate::link::host;
 use crate::{Link, Rows};
 
@@ -11,6 +11,8 @@ pub struct Timings<'a> {
     accesses: Vec<Access>,
     latencies: Rows<'a, Latency>,
     kinds: u32,
+    orders: Rows<'a, Order>,
+    operations: u32,
 }
 
 impl<'a> Link<'a> {
@@ -23,8 +25,18 @@ impl<'a> Link<'a> {
         // SAFETY: the ABI gives these types to the rows, and they last for the run.
         let (instructions, accesses, latencies) =
             unsafe { (Rows::new(arrays[0]), Rows::new(arrays[1]), Rows::new(arrays[2])) };
-        let kinds = latencies.len().isqrt() as u32;
-        Timings { instructions: instructions.to_vec(), accesses: accesses.to_vec(), latencies, kinds }
+        let array = host!(self.sass.orders());
+        // SAFETY: as above.
+        let orders = unsafe { Rows::new(array) };
+        let (kinds, operations) = (latencies.len().isqrt() as u32, orders.len().isqrt() as u32);
+        Timings {
+            instructions: instructions.to_vec(),
+            accesses: accesses.to_vec(),
+            latencies,
+            kinds,
+            orders,
+            operations,
+        }
     }
 
     /// The control field of each of a function's instructions.
@@ -51,6 +63,13 @@ impl Timings<'_> {
     #[inline]
     pub fn latency(&self, earlier: u16, later: u16) -> Latency {
         self.latencies[u32::from(earlier) * self.kinds + u32::from(later)]
+    }
+
+    /// Which waits for one instruction a later one can do without.
+    #[inline]
+    pub fn order(&self, earlier: usize, later: usize) -> Order {
+        let [earlier, later] = [earlier, later].map(|index| self.instructions[index].operation);
+        self.orders[earlier * self.operations + later]
     }
 }
 
@@ -79,6 +98,17 @@ impl Access {
     #[inline]
     pub fn is_late(&self) -> bool {
         self.flags & abi::ACCESS_IS_LATE != 0
+    }
+
+    /// Its `SIDE_` code.
+    #[inline]
+    pub fn side(&self) -> u8 {
+        match self.file() {
+            _ if self.writes() => abi::SIDE_RESULT,
+            abi::FILE_GENERAL => abi::SIDE_SOURCE,
+            abi::FILE_UNIFORM => abi::SIDE_UNIFORM,
+            _ => abi::SIDE_PREDICATE,
+        }
     }
 
     /// Its `FILE_` code.

@@ -1,7 +1,8 @@
 //! Compares the built-in tables with nvdisasm on real code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use cubin::elf;
@@ -56,6 +57,14 @@ pub(crate) fn sections(path: &Path) -> (u32, Vec<(String, Vec<u128>)>) {
         ))
     };
     (file.arch_number(), code.filter_map(read).collect())
+}
+
+/// The code of each function of the cubins for `sm_ARCH`. Libraries repeat many, which count once.
+pub(crate) fn distinct_functions(arch: u32, cubins: &[PathBuf]) -> impl Iterator<Item = Vec<u128>> {
+    let (mut seen, hasher) = (HashSet::new(), RandomState::new());
+    let files = cubins.iter().map(|path| sections(path)).filter(move |(number, _)| *number == arch);
+    let functions = files.flat_map(|(_, functions)| functions).map(|(_, words)| words);
+    functions.filter(move |words| seen.insert(hasher.hash_one(words)))
 }
 
 /// A cubin's architecture and all its instructions.

@@ -1,8 +1,7 @@
-//! Finds the smallest distances that ptxas leaves between instructions, for `host/sass/latencies.txt`.
+//! Finds the smallest distances that ptxas leaves between instructions, for `host/sass/latencies`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
-use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
 use sass::timing::{Role, is_matrix_product};
@@ -24,6 +23,10 @@ type Kind = (u16, Role);
 #[derive(Clone, Copy)]
 struct Least {
     cycles: u32,
+    /// How often ptxas left just that, and how often more.
+    relied: u32,
+    longer: u32,
+    /// How often it left just that with no other work between the two.
     padded: u32,
 }
 
@@ -31,15 +34,6 @@ impl Least {
     fn is_sure(self) -> bool {
         self.padded >= SURE_COUNT
     }
-}
-
-#[derive(Default, Clone, Copy)]
-struct Tally {
-    all: u64,
-    with_result: u64,
-    with_write_scoreboard: u64,
-    with_read_scoreboard: u64,
-    draining: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -53,33 +47,32 @@ struct Access {
 struct Survey {
     names: Vec<String>,
     ids: HashMap<String, u16>,
-    tallies: Vec<Tally>,
+    /// How often each group has a stall of 0.
+    drains: Vec<u64>,
     pairs: HashMap<(Kind, Kind), Least>,
 }
 
 impl Survey {
-    fn count(&mut self, instruction: Instruction<'_>, has_result: bool) -> u16 {
+    fn count(&mut self, instruction: Instruction<'_>) -> u16 {
         let name = instruction.group();
         let id = self.ids.get(&*name).copied().unwrap_or_else(|| {
             self.ids.insert(name.to_string(), self.names.len() as u16);
             self.names.push(name.to_string());
-            self.tallies.push(Tally::default());
+            self.drains.push(0);
             self.names.len() as u16 - 1
         });
-        let (tally, control) = (&mut self.tallies[usize::from(id)], instruction.control());
-        tally.all += 1;
-        tally.with_result += u64::from(has_result);
-        tally.with_write_scoreboard += u64::from(control.write.is_some());
-        tally.with_read_scoreboard += u64::from(control.read.is_some());
-        tally.draining += u64::from(control.stall == 0);
+        self.drains[usize::from(id)] += u64::from(instruction.control().stall == 0);
         id
     }
 
     fn see(&mut self, earlier: Kind, later: Kind, cycles: u32, is_padded: bool) {
-        let least = self.pairs.entry((earlier, later)).or_insert(Least { cycles, padded: 0 });
+        let least =
+            self.pairs.entry((earlier, later)).or_insert(Least { cycles, relied: 0, longer: 0, padded: 0 });
         if cycles < least.cycles {
-            *least = Least { cycles, padded: 0 };
+            *least = Least { cycles, relied: 0, longer: least.longer + least.relied, padded: 0 };
         }
+        least.relied += u32::from(cycles == least.cycles);
+        least.longer += u32::from(cycles > least.cycles);
         least.padded += u32::from(is_padded && cycles == least.cycles);
     }
 
@@ -98,7 +91,7 @@ impl Survey {
             }
             roles.clear();
             instruction.roles(|role, number, _| roles.push((role, number)));
-            let group = self.count(instruction, roles.iter().any(|(role, _)| role.is_write()));
+            let group = self.count(instruction);
             issued.retain(|&(_, then)| time - then < HORIZON);
             issued.iter().for_each(|&(earlier, then)| {
                 self.see((earlier, Role::Issue), (group, Role::Issue), time - then, then >= worked)
@@ -161,7 +154,7 @@ impl Survey {
         }
     }
 
-    fn text(&self, arch: u32) -> String {
+    fn text(&self) -> String {
         let name = |(group, role): Kind| match self.names.get(usize::from(group)) {
             Some(group) if role == Role::Issue => group.clone(),
             Some(group) => format!("{group}/{}", Role::ALL[role as usize].1),
@@ -178,25 +171,20 @@ impl Survey {
             };
             let row = rows.entry(name(earlier)).or_default();
             if is_telling {
-                row.entry((least.cycles, mark)).or_default().push(name(later));
+                row.entry((least.cycles, mark)).or_default().push(format!(
+                    "{}:{}:{}",
+                    name(later),
+                    least.relied,
+                    least.longer
+                ));
             }
         }
         let mut text = String::new();
-        for (group, tally) in self.names.iter().zip(&self.tallies).collect::<BTreeMap<_, _>>() {
-            // Newer ptxas adds scoreboards to these so that the code runs on sm_103 too, which edited code never does.
-            let is_fixed =
-                arch == 100 && (["double", "DSETP"].contains(&&**group) || group.starts_with("IMMA"));
-            // These have scoreboards in some of NVIDIA's code, and not from ptxas 13.0.
-            let is_doubtful = arch == 110 && group.starts_with(['H', 'I']) && is_matrix_product(group)
-                || arch == 75 && ["half", "half-alu", "HADD2.F32", "HMUL2"].contains(&&**group);
-            let marks = [
-                (tally.with_write_scoreboard * 4 >= tally.with_result.max(1) && !is_fixed, " write"),
-                (tally.with_read_scoreboard > 0 && !is_fixed, " read"),
-                (tally.draining * 2 > tally.all, " drain"),
-                (is_doubtful, " doubtful"),
-            ];
-            let marks: String = marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
-            let _ = writeln!(text, "group {group}{marks}");
+        for (group, drains) in self.names.iter().zip(&self.drains).collect::<BTreeMap<_, _>>() {
+            // Nothing shows when a drain is needed, so a group that has one at times gets it always. Padding has one too.
+            let is_padding = matches!(group.as_str(), "NOP" | "BRA");
+            let mark = if *drains > 0 && !is_padding { " drain" } else { "" };
+            let _ = writeln!(text, "group {group}{mark}");
         }
         for (earlier, cells) in rows {
             text.push_str(&earlier);
@@ -212,16 +200,15 @@ impl Survey {
 
 /// One architecture's part of the table, from those of `cubins` that are for it.
 pub fn survey(isa: &'static Isa, arch: u32, cubins: &[PathBuf]) -> String {
-    let (mut survey, mut seen, hasher) = (Survey::default(), HashSet::new(), RandomState::new());
-    let files = cubins.iter().map(|path| crate::check::sections(path)).filter(|(number, _)| *number == arch);
-    for (_, words) in files.flat_map(|(_, functions)| functions) {
+    let mut survey = Survey::default();
+    for words in crate::check::distinct_functions(arch, cubins) {
         let code = || words.iter().map(|&word| isa.decode(word));
         // There ptxas never gives these a scoreboard, so such code was scheduled by hand.
         let is_by_hand =
             |own: Instruction<'_>| matches!(own.mnemonic(), "HMMA" | "IMMA") && own.control().write.is_some();
-        if seen.insert(hasher.hash_one(&words)) && !((80..90).contains(&arch) && code().any(is_by_hand)) {
+        if !((80..90).contains(&arch) && code().any(is_by_hand)) {
             survey.function(code());
         }
     }
-    survey.text(arch)
+    survey.text()
 }

@@ -9,6 +9,8 @@ mod explore;
 mod learn;
 mod nvdisasm;
 mod oracle;
+pub mod orders;
+pub mod provoke;
 mod sample;
 
 use std::collections::{BTreeMap, HashMap};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use sass::{Isa, table};
-use warpld_sass_probe::{check, distances};
+use warpld_sass_probe::{check, distances, orders, provoke};
 
 /// Derives instruction tables from nvdisasm's behaviour, and checks them against it.
 #[derive(Parser)]
@@ -41,6 +41,27 @@ enum Task {
         cuda: PathBuf,
         cubins: Vec<PathBuf>,
     },
+    /// Compile kernels in which each pair of operations clashes
+    Provoke {
+        /// The toolkit whose ptxas is run
+        #[arg(long)]
+        cuda: PathBuf,
+        /// Such as sm_90a
+        target: String,
+        /// What the paths of the files start with
+        prefix: PathBuf,
+        /// The share of the pairs to compile
+        #[arg(long, default_value_t = 100)]
+        percent: u32,
+        /// Picks that share, and the pairs of rare operations
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// Further flags for ptxas
+        #[arg(last = true)]
+        flags: Vec<String>,
+    },
+    /// Print how often ptxas relies on each relaxation and how often it guards it, for host/sass/evidence
+    Orders { arch: u32, cubins: Vec<PathBuf> },
     /// Print the smallest distances between dependent instructions in real code, for host/sass/latencies
     Distances { arch: u32, cubins: Vec<PathBuf> },
 }
@@ -91,6 +112,20 @@ fn main() -> ExitCode {
                 "{}",
                 distances::survey(Isa::of(arch).expect("its forms have been learnt"), arch, &cubins)
             );
+        }
+        Task::Orders { arch, cubins } => {
+            print!("{}", orders::survey(Isa::of(arch).expect("its forms have been learnt"), arch, &cubins));
+        }
+        Task::Provoke { cuda, target, prefix, percent, seed, flags } => {
+            let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+            if let Err(why) = provoke::compile(
+                &cuda,
+                provoke::Choice { target: &target, percent, seed, flags: &flags },
+                &prefix,
+            ) {
+                eprintln!("{why}");
+                return ExitCode::FAILURE;
+            }
         }
         Task::Learn { cuda, table, arch, like, only, cubins } => {
             learn(&cuda, &table, arch, like, &only, &cubins)

@@ -83,6 +83,9 @@ catalogue! {
          target to that file's -gencode options.";
     UNKNOWN_ARCH = Warning "unknown-arch",
         "warpld has tables of instructions for sm_75 to sm_121, and cannot print code for other targets.";
+    UNCHECKED_FUNCTIONS = Warning "unchecked-functions",
+        "The hazard checker met instructions that its timing model does not cover, or jumps whose targets are not \
+         known. It has checked the rest of those functions, but no path through such an instruction.";
     INPUT_LINKED = Info "input-linked",
         "Names one input that has device code, for --verbose2.";
     INPUT_SKIPPED = Note "input-skipped",

@@ -23,6 +23,7 @@ pub struct Entry {
 pub struct Ledger {
     pub functions: IndexVec<FunctionId, Entry>,
     pub(super) latencies: OnceLock<Vec<abi::Latency>>,
+    pub(super) orders: OnceLock<Vec<abi::Order>>,
 }
 
 impl Ledger {

@@ -3,6 +3,7 @@
 mod decoded;
 mod descriptors;
 mod edits;
+mod excess;
 mod ledger;
 mod registry;
 mod run;

@@ -6,9 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use warpld_plugin::abi;
 
 use super::edits::{self, Edit};
+use super::excess::Excess;
 use super::view::View;
 use super::{Fact, Pass, Value};
-use crate::diagnostics::{Diagnostic, Failure, Outcome, Severity, catalogue, last_words};
+use crate::diagnostics::{Descriptor, Diagnostic, Failure, Outcome, Severity, catalogue, last_words};
 use crate::explain::{Explainer, Place};
 use crate::link::Link;
 use crate::model::FunctionId;
@@ -45,6 +46,8 @@ pub(super) struct Batch {
     pub edits: Vec<Edit>,
     pub facts: Vec<(Fact, u32, Vec<u8>)>,
     pub messages: Vec<(Diagnostic, Option<Place>)>,
+    /// For each kind, how many further messages there were that will not be shown.
+    pub hidden: Vec<(&'static Descriptor, usize)>,
     /// The first request that broke the ABI's rules.
     pub fault: Option<String>,
     pub failed: bool,
@@ -57,6 +60,7 @@ pub(super) struct Call<'c, 'v, 'a> {
     pub invocation: &'c Invocation<'c>,
     pub view: &'c View<'v, 'a>,
     pub facts: &'c FactStore,
+    excess: &'c Excess,
     // A pass may call the services from threads of its own.
     batch: Mutex<Option<Box<Batch>>>,
     lent: Mutex<Vec<Box<dyn Lent + 'c>>>,
@@ -73,6 +77,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<'c> Call<'c, '_, '_> {
     pub fn record(&self, change: impl FnOnce(&mut Batch)) {
         change(lock(&self.batch).get_or_insert_default());
+    }
+
+    /// Counts a message in place of keeping it, if it is past the limit.
+    pub fn hide(&self, kind: &'static Descriptor) -> bool {
+        let is_hidden = self.excess.hides(self.view.link.diagnostics, kind, self.context.function);
+        if is_hidden {
+            self.record(|batch| match batch.hidden.last_mut() {
+                Some((last, count)) if last.code == kind.code => *count += 1,
+                _ => batch.hidden.push((kind, 1)),
+            });
+        }
+        is_hidden
     }
 
     /// Keeps `rows` until the call ends.
@@ -104,6 +120,8 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
     let batches = call_all(link, invocation, facts);
     pass.invalidated.iter().for_each(|fact| drop(facts.remove(fact)));
     let (mut failed, explainer) = (false, Explainer::new(link));
+    let messages = batches.iter().flat_map(|batch| &batch.messages);
+    diagnostics.emit_all(super::timed::count_unchecked(messages.map(|(message, _)| message)))?;
     for batch in batches {
         for (message, place) in batch.messages {
             failed |= message.descriptor.severity == Severity::Error;
@@ -111,6 +129,11 @@ pub fn run(link: &mut Link<'_>, invocation: &Invocation<'_>, facts: &mut FactSto
                 Some(place) => explainer.point_at(message, "this is", place),
                 None => message,
             });
+        }
+        for (kind, count) in batch.hidden.into_iter().filter(|_| batch.fault.is_none()) {
+            for _ in 0..count {
+                diagnostics.emit(kind.with(""));
+            }
         }
         diagnostics.stop_at(Severity::Fatal)?;
         if let Some(fault) = batch.fault {
@@ -144,12 +167,19 @@ pub(super) fn edits_of(link: &Link<'_>, function: u32) -> u32 {
 /// The batches of the calls that asked for anything, in the order of the functions.
 fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> Vec<Batch> {
     let pass = invocation.pass;
-    let view = View::new(link, invocation.stage);
+    let (view, excess) = (View::new(link, invocation.stage), Excess::default());
     let _blame = pass.file.is_some().then(|| last_words::blame(&format!("The {} crashed", pass.describe())));
     let call = |function: u32| {
         let context = abi::Context { stage: invocation.stage, function };
-        let call =
-            Call { context, invocation, view: &view, facts, batch: Mutex::default(), lent: Mutex::default() };
+        let call = Call {
+            context,
+            invocation,
+            view: &view,
+            facts,
+            excess: &excess,
+            batch: Mutex::default(),
+            lent: Mutex::default(),
+        };
         // SAFETY: the pass follows the ABI, and a `Call` starts with its context.
         #[expect(unsafe_code)]
         if unsafe { (pass.run)(std::ptr::from_ref(&call).cast()) } != 0 {

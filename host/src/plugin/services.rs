@@ -192,6 +192,7 @@ static SASS: abi::Sass = abi::Sass {
         call.view.timed(function).map(|timed| Array::new(&timed.accesses))
     } else Array::EMPTY),
     latencies: array!(latencies),
+    orders: array!(orders),
 };
 
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };
@@ -294,6 +295,9 @@ fn emit(
     offset: u64,
 ) -> Result<(), String> {
     let function = (function != abi::NONE).then(|| call.view.function_id(function)).transpose()?;
+    if call.hide(descriptor) {
+        return Ok(());
+    }
     let place =
         function.map(|function| Place { section: call.view.link.program.functions[function].code, offset });
     let mut lines = text.lines();

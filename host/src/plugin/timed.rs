@@ -1,8 +1,10 @@
 //! The scheduling model as passes see it.
 
-use sass::timing::{Latencies, Latency};
+use sass::timing::{Latency, Model, Order};
 use sass::{File, Instruction};
 use warpld_plugin::abi::{self, NO_SCOREBOARD};
+
+use crate::diagnostics::{Diagnostic, catalogue};
 
 /// The rows for one function.
 pub struct Timed {
@@ -10,8 +12,25 @@ pub struct Timed {
     pub accesses: Vec<abi::Access>,
 }
 
+/// What a checking pass says of each function that it cannot follow throughout.
+const UNCHECKED: &str = "unchecked";
+
+/// Those messages are remarks, which few users see, so their number is told.
+pub fn count_unchecked<'m>(messages: impl Iterator<Item = &'m Diagnostic>) -> Option<Diagnostic> {
+    let text = match messages.filter(|message| message.descriptor.code == UNCHECKED).count() {
+        0 => return None,
+        1 => "1 function could not be checked in full for hazards; --remarks names it".into(),
+        count => format!("{count} functions could not be checked in full for hazards; --remarks names them"),
+    };
+    Some(catalogue::UNCHECKED_FUNCTIONS.with(text))
+}
+
 pub fn latency(Latency { safe, needed }: Latency) -> abi::Latency {
     abi::Latency { safe, needed }
+}
+
+pub fn order(Order { proven, possible }: Order) -> abi::Order {
+    abi::Order { proven, possible }
 }
 
 fn register(file: File, number: u8) -> u16 {
@@ -22,12 +41,11 @@ fn bits<T: std::iter::Sum>(flags: impl IntoIterator<Item = (bool, T)>) -> T {
     flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum()
 }
 
-pub fn describe(latencies: &Latencies, code: &[Instruction<'_>]) -> Timed {
-    let (mut accesses, mut own) = (Vec::with_capacity(4 * code.len()), Vec::new());
-    let row = |instruction: &Instruction<'_>| {
-        let (timing, guard, first) =
-            (latencies.describe(*instruction, &mut own), instruction.guard(), accesses.len());
-        accesses.extend(own.drain(..).map(|access| abi::Access {
+pub fn describe(model: &Model, code: &[Instruction<'_>]) -> Timed {
+    let (mut timings, mut accesses) = (Vec::with_capacity(code.len()), Vec::with_capacity(4 * code.len()));
+    model.describe(code, |instruction, timing, own| {
+        let (guard, first) = (instruction.guard(), accesses.len());
+        accesses.extend(own.iter().map(|access| abi::Access {
             reg: register(access.file, access.number),
             kind: access.kind,
             flags: bits([
@@ -36,13 +54,13 @@ pub fn describe(latencies: &Latencies, code: &[Instruction<'_>]) -> Timed {
                 (access.is_doubtful, abi::ACCESS_IS_DOUBTFUL),
             ]),
             reuse: access.reuse.map_or(0, |place| 1 << place),
-            settles: latencies.settled[usize::from(access.kind)],
+            settles: model.latencies.settled[usize::from(access.kind)],
         }));
-        let (limited_scoreboard, limit) = timing.limit.unwrap_or((NO_SCOREBOARD, 0));
-        abi::Timing {
+        let (limited_scoreboard, limit) =
+            timing.limit.unwrap_or((NO_SCOREBOARD, timing.batch_limit.unwrap_or(0)));
+        timings.push(abi::Timing {
             flags: bits([
                 (timing.is_covered, abi::TIMING_IS_COVERED),
-                (timing.is_unconfirmed, abi::TIMING_IS_UNCONFIRMED),
                 (timing.takes_write_scoreboard, abi::TIMING_TAKES_WRITE_SCOREBOARD),
                 (timing.takes_read_scoreboard, abi::TIMING_TAKES_READ_SCOREBOARD),
                 (timing.takes_waits, abi::TIMING_TAKES_WAITS),
@@ -54,6 +72,11 @@ pub fn describe(latencies: &Latencies, code: &[Instruction<'_>]) -> Timed {
                 (timing.ends_acquire, abi::TIMING_ENDS_ACQUIRE),
                 (timing.ends_reads, abi::TIMING_ENDS_READS),
                 (timing.synchronises, abi::TIMING_SYNCHRONISES),
+                (timing.orders_others, abi::TIMING_ORDERS_OTHERS),
+                (timing.uses_tensor_memory, abi::TIMING_IS_UNCONFIRMED),
+                (timing.is_batched, abi::TIMING_IS_BATCHED),
+                (timing.ends_batch, abi::TIMING_ENDS_BATCH),
+                (timing.batch_limit.is_some(), abi::TIMING_AWAITS_BATCHES),
                 (guard.is_some_and(|(.., is_negated)| is_negated), abi::TIMING_GUARD_IS_NEGATED),
             ]),
             first_access: first as u32,
@@ -67,7 +90,9 @@ pub fn describe(latencies: &Latencies, code: &[Instruction<'_>]) -> Timed {
             named_scoreboard: timing.named_scoreboard.unwrap_or(NO_SCOREBOARD),
             limited_scoreboard,
             limit,
-        }
-    };
-    Timed { timings: code.iter().map(row).collect(), accesses }
+            operation: timing.operation.into(),
+            listed_scoreboards: timing.listed_scoreboards,
+        });
+    });
+    Timed { timings, accesses }
 }

@@ -9,7 +9,7 @@ use cubin::info::Value;
 use index_vec::{Idx, IndexVec};
 use warpld_plugin::abi::{self, Bytes, NO_OFFSET, NONE, Word};
 
-use sass::timing::Latencies;
+use sass::timing::Model;
 
 use super::{STAGES, decoded, ledger, timed};
 use crate::code::{self, Code};
@@ -115,10 +115,9 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(entry.blocks.get_or_init(|| Code::new(&self.link.program, id, isa).graph().blocks))
     }
 
-    fn model(&self) -> Answer<&'static Latencies> {
+    fn model(&self) -> Answer<&'static Model> {
         let number = self.link.options.arch.number;
-        Latencies::of(number)
-            .ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
+        Model::of(number).ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
     }
 
     pub(super) fn timed(&self, function: u32) -> Answer<&'v timed::Timed> {
@@ -130,8 +129,13 @@ impl<'v, 'a> View<'v, 'a> {
     }
 
     pub fn latencies(&self) -> Answer<&[abi::Latency]> {
-        let cells = self.model()?.cells.iter().copied();
+        let cells = self.model()?.latencies.cells.iter().copied();
         Ok(self.link.ledger.latencies.get_or_init(|| cells.map(timed::latency).collect()))
+    }
+
+    pub fn orders(&self) -> Answer<&[abi::Order]> {
+        let orders = self.model()?.orders.iter().copied();
+        Ok(self.link.ledger.orders.get_or_init(|| orders.map(timed::order).collect()))
     }
 
     pub fn controls(&self, function: u32) -> Answer<Vec<abi::Control>> {
@@ -161,6 +165,11 @@ impl<'v, 'a> View<'v, 'a> {
         let (link, symbol) = (self.link, &self.link.program.symbols[id]);
         let is_live = self.stage >= abi::STAGE_PRUNED
             && link.program.function_of(id).is_some_and(|function| link.live.contains(function));
+        // Before sm_100, ptxas schedules for all chips that can load its code.
+        let compiled_for = link.program.modules[symbol.module].arch_number;
+        let is_for_another_chip = link.program.function_of(id).is_some()
+            && compiled_for >= 100
+            && compiled_for != link.options.arch.number;
         let flags = [
             (symbol.is_defined(), abi::IS_DEFINED),
             (symbol.binding == Binding::LOCAL, abi::IS_LOCAL),
@@ -173,6 +182,7 @@ impl<'v, 'a> View<'v, 'a> {
                 link.program.function_of(id).is_some_and(|function| link.ledger.is_edited(function)),
                 abi::IS_EDITED,
             ),
+            (is_for_another_chip, abi::IS_FOR_ANOTHER_CHIP),
         ];
         flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum()
     }

@@ -10,7 +10,14 @@ use crate::{knobs, offset_of};
 pub const KEPT: Descriptor<'static> = Descriptor::new(
     "kept",
     abi::SEVERITY_REMARK,
-    "The timing model does not cover this instruction, so its function keeps ptxas's schedule, or gets a conservative one if it was edited.",
+    "The timing model does not cover this instruction, so its function keeps ptxas's schedule.",
+);
+pub const FALLBACK: Descriptor<'static> = Descriptor::new(
+    "conservative-schedule",
+    abi::SEVERITY_WARNING,
+    "The timing model does not cover this instruction, and its function cannot keep ptxas's schedule, since a pass has \
+     edited it or it was compiled for another chip. Each of its instructions now waits for the one before, which is many \
+     times slower. The instruction itself has only the scoreboards that it came with.",
 );
 /// One bit for each scoreboard.
 pub const ALL_SCOREBOARDS: u8 = 0x3f;
@@ -32,12 +39,25 @@ impl<'a> Body<'a> {
         Self { model, blocks: link.blocks(function), controls: link.controls(function), named }
     }
 
+    /// For a pass that declares the knob `FORCE_TCGEN05`.
+    pub fn to_schedule(link: &Link<'a>) -> Self {
+        let mut body = Self::new(link);
+        if knobs::is_on(link, knobs::FORCE_TCGEN05) {
+            for timing in body.model.instructions.iter_mut().filter(|own| own.has(abi::TIMING_IS_UNCONFIRMED))
+            {
+                timing.flags |= abi::TIMING_IS_BOUNDARY;
+                if timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD | abi::TIMING_TAKES_READ_SCOREBOARD) {
+                    timing.flags |= abi::TIMING_IS_AWAITED;
+                }
+            }
+        }
+        body
+    }
+
     /// The first instruction that keeps the function from being scheduled.
-    pub fn obstacle(&self, link: &Link<'_>) -> Option<usize> {
-        let is_forced = knobs::is_on(link, knobs::FORCE_TCGEN05);
+    pub fn obstacle(&self) -> Option<usize> {
         self.model.instructions.iter().position(|timing| {
             !timing.has(abi::TIMING_IS_COVERED)
-                || timing.has(abi::TIMING_IS_UNCONFIRMED) && !is_forced
                 || self.named == ALL_SCOREBOARDS && timing.limited_scoreboard != abi::NO_SCOREBOARD
         })
     }
@@ -46,11 +66,12 @@ impl<'a> Body<'a> {
     pub fn explain(&self, link: &Link<'_>, obstacle: usize) -> bool {
         let (function, index) = (link.function(), obstacle as u32);
         let row = link.functions()[function];
-        let stays = row.flags & abi::IS_EDITED == 0;
-        let outcome = if stays { "keeps its schedule" } else { "gets a conservative schedule" };
+        let stays = row.flags & (abi::IS_EDITED | abi::IS_FOR_ANOTHER_CHIP) == 0;
+        let (kind, outcome) =
+            if stays { (KEPT, "keeps its schedule") } else { (FALLBACK, "gets a conservative schedule") };
         let text = link.print(link.words(function)[index], index);
         link.emit_at(
-            KEPT,
+            kind,
             function,
             offset_of(obstacle),
             format!("'{}' {outcome}, since the model does not cover '{text}'", row.name),

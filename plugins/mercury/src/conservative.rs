@@ -3,7 +3,7 @@
 use warpld_plugin::abi::{self, Control, Fact, NO_SCOREBOARD};
 use warpld_plugin::{Info, Link, Pass, Result};
 
-use crate::body::{Body, KEPT};
+use crate::body::{Body, FALLBACK, KEPT};
 use crate::knobs;
 use crate::stalls::{self, Demands};
 
@@ -15,11 +15,11 @@ impl Pass for Conservative {
         Info::for_each_function("conservative", "Lets each instruction finish before the next starts")
             .knobs(&[knobs::FORCE_TCGEN05])
             .provides(&[Fact::SCHEDULE])
-            .emits(&[KEPT]);
+            .emits(&[KEPT, FALLBACK]);
 
     fn run(link: &Link<'_>) -> Result {
-        let mut body = Body::new(link);
-        if let Some(obstacle) = body.obstacle(link) {
+        let mut body = Body::to_schedule(link);
+        if let Some(obstacle) = body.obstacle() {
             return fall_back(link, body, obstacle);
         }
         body.reset();
@@ -27,7 +27,8 @@ impl Pass for Conservative {
     }
 }
 
-/// For a function that the model does not cover. If it was edited, all of its old scoreboards and waits stay, and more are added.
+/// For a function that the model does not cover. If its schedule cannot stay as it is, it keeps all of its
+/// scoreboards and waits, and gets more.
 pub fn fall_back(link: &Link<'_>, body: Body<'_>, obstacle: usize) -> Result {
     if body.explain(link, obstacle) { Ok(()) } else { serialise(link, body) }
 }
@@ -49,7 +50,7 @@ fn serialise(link: &Link<'_>, mut body: Body<'_>) -> Result {
         {
             control.read = board;
         }
-        if timing.named_scoreboard == NO_SCOREBOARD {
+        if timing.named_scoreboard == NO_SCOREBOARD || timing.has(abi::TIMING_IS_AWAITED) {
             in_use |= Control::bit(control.write) | Control::bit(control.read);
         }
         *control = Control {

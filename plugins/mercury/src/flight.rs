@@ -1,4 +1,15 @@
 //! Places waits, by tracking which accesses may be in flight through all of a function's blocks.
+//!
+//! An access stays pending until a wait for one of its scoreboards. An instruction waits for each pending access that
+//! shares a register with it, and a barrier, fence or branch for all of them, unless the host's table of orders proves
+//! that this pair needs no wait.
+//!
+//! ```text
+//! STS [R0], R1               pending: R0, R1
+//! STS [R0+4], R2  read=5     a wait for the second store is proven to cover the first
+//! LDS R2, [R3]               no wait: LDS is proven to overwrite the source of an STS in order
+//! MOV R1, RZ      wait=5
+//! ```
 
 use std::collections::BTreeSet;
 
@@ -11,17 +22,22 @@ use crate::knobs;
 /// In place of a register: the operation is a fence, or a load that may acquire.
 const FENCE: u16 = 0xfff0;
 const ACQUIRE: u16 = 0xfff1;
+/// The highest count that a `DEPBAR` can name.
+const MOST_YOUNGER: u8 = 63;
 
 /// A late access that may not have happened yet.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Pending {
     pub instruction: u32,
     register: u16,
+    /// A `SIDE_` code.
+    side: u8,
     /// The scoreboards of which any proves it done.
     pub scoreboards: u8,
-    /// How many later operations of its queue count on its write scoreboard.
+    /// How many later operations that cover it count on its write scoreboard.
     younger: u8,
     guard_holds: bool,
+    /// Whether the table of orders still applies, which ends with its block.
     is_in_order: bool,
 }
 
@@ -48,8 +64,15 @@ pub struct Flight {
     side: Side,
     trusts_order: bool,
     crosses_blocks: bool,
-    /// Whether a later operation's scoreboard may stand for an earlier one of its queue.
+    /// Whether a later operation's scoreboard may stand for an earlier one that it covers.
     pub inherits: bool,
+}
+
+impl Pending {
+    /// Whether there is evidence for one of the `ORDER_` relaxations, between it and instruction `later`.
+    fn is_proven(&self, body: &Body<'_>, relaxation: u16, later: usize) -> bool {
+        body.model.order(self.instruction as usize, later).proven & relaxation << self.side != 0
+    }
 }
 
 /// A quick test for whether a register can be among those pending.
@@ -76,8 +99,10 @@ impl Flight {
             for index in body.range(block) {
                 self.step(body, policy, index, &mut pending, &mut filter);
             }
-            for own in pending.iter_mut().filter(|_| !self.crosses_blocks) {
-                (own.guard_holds, own.is_in_order, own.younger) = (false, false, 0);
+            if !self.crosses_blocks {
+                for own in &mut pending {
+                    (own.guard_holds, own.is_in_order, own.younger) = (false, false, 0);
+                }
             }
             pending.sort_unstable_by_key(|own| (own.instruction, own.register));
             for &next in &body.blocks[block].successors {
@@ -89,15 +114,12 @@ impl Flight {
         entries.iter().map(|entry| entry.iter().fold(0, |boards, own| boards | own.scoreboards)).collect()
     }
 
-    fn queue(&self, body: &Body<'_>, index: usize) -> u8 {
-        let timing = &body.model.instructions[index];
-        match self.side {
-            _ if !self.trusts_order => 0,
-            Side::Results => timing.result_queue,
-            // Barriers are in the queue only for what ptxas leaves out before them.
-            Side::Sources if timing.has(abi::TIMING_SYNCHRONISES) => 0,
-            Side::Sources => timing.source_queue,
-        }
+    /// Whether a wait for instruction `later` stands for `own`, if it issues after it.
+    fn covers(&self, body: &Body<'_>, own: &Pending, later: usize) -> bool {
+        // An instruction whose guard is false may not go through its queue.
+        self.trusts_order
+            && body.model.instructions[later].guard == abi::NO_REGISTER
+            && own.is_proven(body, abi::ORDER_COVER, later)
     }
 
     fn own_scoreboards(&self, control: Control) -> u8 {
@@ -112,7 +134,7 @@ impl Flight {
         pending: &mut Vec<Pending>,
         filter: &mut u128,
     ) {
-        let (timing, queue) = (body.model.instructions[index], self.queue(body, index));
+        let timing = body.model.instructions[index];
         if !pending.is_empty() {
             let counted = Control::bit(timing.limited_scoreboard);
             let waits = body.controls[index].wait;
@@ -128,7 +150,7 @@ impl Flight {
                 .fold(filter_bit(FENCE), |bits, access| bits | filter_bit(access.reg));
             let drains = timing.has(abi::TIMING_IS_BOUNDARY) || policy.drains(index);
             if timing.has(abi::TIMING_TAKES_WAITS)
-                && (drains || touches & *filter != 0 || timing.has(abi::TIMING_ENDS_ACQUIRE))
+                && (drains || touches & *filter != 0 || timing.has(abi::TIMING_ORDERS_OTHERS))
             {
                 self.wait(body, policy, index, pending, drains);
                 *filter = pending.iter().fold(0, |filter, own| filter | filter_bit(own.register));
@@ -145,31 +167,29 @@ impl Flight {
         let registers = accesses
             .iter()
             .filter(is_own)
-            .map(|access| access.reg)
-            .chain(is_fence.then_some(FENCE))
-            .chain(may_acquire.then_some(ACQUIRE));
-        if queue != 0 {
-            for own in pending
-                .iter_mut()
-                .filter(|own| own.is_in_order && self.queue(body, own.instruction as usize) == queue)
-            {
-                own.younger = own
-                    .younger
-                    .saturating_add((own.scoreboards & scoreboards & body.named != 0).into())
-                    .min(63);
-                own.scoreboards |= if self.inherits { scoreboards } else { 0 };
+            .map(|access| (access.reg, access.side()))
+            .chain(is_fence.then_some((FENCE, abi::SIDE_RESULT)))
+            .chain(may_acquire.then_some((ACQUIRE, abi::SIDE_RESULT)));
+        if scoreboards != 0 {
+            for own in pending.iter_mut().filter(|own| own.is_in_order && self.covers(body, own, index)) {
+                if own.scoreboards & scoreboards & body.named != 0 {
+                    own.younger = MOST_YOUNGER.min(own.younger + 1);
+                }
+                if self.inherits {
+                    own.scoreboards |= scoreboards;
+                }
             }
         }
-        for register in registers {
-            // This one's being done will imply the earlier one's.
+        for (register, side) in registers {
+            // This one's being done will imply the earlier one's, and the same orders hold for both.
             let is_implied = |own: &Pending| {
+                let earlier = own.instruction as usize;
                 own.register == register
-                    && (own.instruction as usize == index
+                    && (earlier == index
                         || self.inherits
-                            && queue != 0
                             && own.is_in_order
-                            && timing.guard == abi::NO_REGISTER
-                            && self.queue(body, own.instruction as usize) == queue)
+                            && body.model.instructions[earlier].operation == timing.operation
+                            && self.covers(body, own, index))
             };
             if filter_bit(register) & *filter != 0 {
                 pending.retain(|own| !is_implied(own));
@@ -177,6 +197,7 @@ impl Flight {
             pending.push(Pending {
                 instruction: index as u32,
                 register,
+                side,
                 scoreboards,
                 younger: 0,
                 guard_holds: true,
@@ -217,10 +238,7 @@ impl Flight {
                 } = board;
             }
             body.controls[index].wait |= Control::bit(board);
-            let (queue, block) = (
-                self.queue(body, producer),
-                body.blocks.partition_point(|block| block.instructions.end as usize <= producer),
-            );
+            let block = body.blocks.partition_point(|block| block.instructions.end as usize <= producer);
             // Within a block the order of issue is known, unless a loop has come round to between the two.
             let follows = |earlier: usize| {
                 body.range(block).contains(&earlier)
@@ -229,11 +247,7 @@ impl Flight {
             };
             pending.retain(|other| {
                 let earlier = other.instruction as usize;
-                let is_implied = self.inherits
-                    && queue != 0
-                    && other.is_in_order
-                    && self.queue(body, earlier) == queue
-                    && follows(earlier);
+                let is_implied = self.inherits && follows(earlier) && self.covers(body, other, producer);
                 earlier != producer
                     && !is_implied
                     && (other.scoreboards | self.own_scoreboards(body.controls[earlier]))
@@ -244,28 +258,31 @@ impl Flight {
     }
 
     fn is_in_the_way(&self, body: &Body<'_>, own: &Pending, index: usize) -> bool {
-        let (producer, timing) = (own.instruction as usize, &body.model.instructions[index]);
-        let is_in_order = || {
-            own.is_in_order
-                && self.queue(body, index) != 0
-                && self.queue(body, index) == self.queue(body, producer)
-        };
-        let clashes = |access: &abi::Access| {
-            access.reg == own.register
-                && if access.writes() {
-                    !(access.is_late() && is_in_order())
-                } else {
-                    self.side == Side::Results
-                }
-        };
-        match own.register {
-            FENCE => true,
-            ACQUIRE => timing.has(abi::TIMING_ENDS_ACQUIRE),
-            _ => {
-                body.model.accesses(index).iter().any(clashes)
-                    && !(own.guard_holds && body.model.instructions[producer].excludes(timing))
-            }
+        let timing = &body.model.instructions[index];
+        if own.register == FENCE || own.register == ACQUIRE && timing.has(abi::TIMING_ENDS_ACQUIRE) {
+            return true;
         }
+        if timing.has(abi::TIMING_ORDERS_OTHERS) && !own.is_proven(body, abi::ORDER_PASS, index) {
+            return true;
+        }
+        let clashes = |access: &abi::Access| {
+            if access.reg != own.register {
+                return false;
+            }
+            // Threads with opposite guards still share their uniform registers.
+            let is_private = matches!(access.file(), abi::FILE_GENERAL | abi::FILE_PREDICATE);
+            let is_opposite =
+                own.guard_holds && body.model.instructions[own.instruction as usize].excludes(timing);
+            if is_private && is_opposite && own.is_proven(body, abi::ORDER_EXCLUDE, index) {
+                return false;
+            }
+            if !access.writes() {
+                return self.side == Side::Results;
+            }
+            let is_queued = self.trusts_order && own.is_in_order && access.is_late();
+            !(is_queued && own.is_proven(body, abi::ORDER_OVERWRITE, index))
+        };
+        body.model.accesses(index).iter().any(clashes)
     }
 }
 

@@ -19,8 +19,8 @@ pub const CONSUME_ASSUMES: Knob =
     knob("MercuryConsumeAssumes", true, "Keep read scoreboards off those that are recorded as in flight");
 pub const CROSS_BLOCK: Knob = knob(
     "AdvancedSBCrossBlockMercuryAssume",
-    true,
-    "Count on guards and on the order of queues across blocks",
+    false,
+    "Unproven: count on guards and on the order of queues across blocks, which ptxas does not",
 );
 pub const DUMP_BINARY: Knob = knob("MercuryDumpInstsAsBinary", false, "Print each instruction's bits");
 pub const DUMP_COUNTS: Knob = knob("DumpMercOpCounts", false, "Print how often each mnemonic occurs");
@@ -31,7 +31,7 @@ pub const FORCE_CLASS: Knob =
 pub const FORCE_TCGEN05: Knob = knob(
     "MercuryForceUnknownTcgen05Attr",
     false,
-    "Schedule functions that use tcgen05, with nothing in flight around it",
+    "Leave nothing in flight around the instructions of tcgen05",
 );
 pub const GENERATE: Knob =
     knob("MercuryGenSassUCode", true, "If false, put the input's control fields back, for a dry run");
@@ -45,7 +45,7 @@ pub const MERGE_PROLOGUE: Knob =
 pub const MULTI_READS: Knob = knob(
     "MercuryTrackMultiReadsWarLatency",
     true,
-    "Let one reader's scoreboard stand for the earlier readers of its queue",
+    "Let one reader's scoreboard stand for the earlier readers that it covers",
 );
 pub const NON_LIVE_IN: Knob = knob(
     "MercuryDepStagePreferNonLiveinPSB",

@@ -20,8 +20,8 @@ impl Pass for Opex {
             .provides(&[Fact::SCHEDULE]);
 
     fn run(link: &Link<'_>) -> Result {
-        let mut body = Body::new(link);
-        if body.obstacle(link).is_some() {
+        let mut body = Body::to_schedule(link);
+        if body.obstacle().is_some() {
             return Ok(());
         }
         let padding = body.padding();

@@ -3,7 +3,7 @@
 use warpld_plugin::abi::{self, Control, Fact};
 use warpld_plugin::{Info, Link, Pass, Result};
 
-use crate::body::{Body, KEPT};
+use crate::body::{Body, FALLBACK, KEPT};
 use crate::flight::{Flight, Pending, Policy, Side};
 use crate::{assumes, conservative, knobs};
 
@@ -30,11 +30,11 @@ impl Pass for Scoreboard {
     ])
     .provides(&[Fact::SCHEDULE])
     .assumes(&[assumes::IN_FLIGHT])
-    .emits(&[KEPT]);
+    .emits(&[KEPT, FALLBACK]);
 
     fn run(link: &Link<'_>) -> Result {
-        let mut body = Body::new(link);
-        if let Some(obstacle) = body.obstacle(link) {
+        let mut body = Body::to_schedule(link);
+        if let Some(obstacle) = body.obstacle() {
             return conservative::fall_back(link, body, obstacle);
         }
         body.reset();

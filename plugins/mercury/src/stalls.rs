@@ -41,7 +41,7 @@ pub fn lengthen(body: &mut Body<'_>, demands: Demands) -> Fillers {
         .map(|access| access.settles)
         .max()
         .unwrap_or(0);
-    let horizon = if is_results && slowest > LONGEST { slowest + SPREAD } else { LONGEST };
+    let horizon = if slowest > LONGEST { slowest + SPREAD } else { LONGEST };
     let mut heads = vec![None; count];
     (0..body.blocks.len()).for_each(|block| heads[body.range(block).start] = Some(block));
 

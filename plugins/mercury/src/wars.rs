@@ -27,8 +27,8 @@ impl Pass for Wars {
         .consults(&[assumes::IN_FLIGHT]);
 
     fn run(link: &Link<'_>) -> Result {
-        let mut body = Body::new(link);
-        if body.obstacle(link).is_some() {
+        let mut body = Body::to_schedule(link);
+        if body.obstacle().is_some() {
             return Ok(());
         }
         let fact = if knobs::is_on(link, knobs::CONSUME_ASSUMES) {

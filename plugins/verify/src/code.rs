@@ -16,13 +16,15 @@ pub struct Code<'a> {
     return_sites: HashSet<usize>,
     /// The scoreboards that a `DEPBAR` names.
     pub named: u8,
+    /// The first instruction after which no path can be followed, though some go on.
+    pub first_dead_end: Option<usize>,
 }
 
 impl<'a> Code<'a> {
     pub fn new(link: &Link<'a>) -> Self {
         let function = link.function();
         let (model, blocks) = (link.timings(function), link.blocks(function));
-        let (mut followers, mut starts) = (Vec::new(), vec![0]);
+        let (mut followers, mut starts, mut first_dead_end) = (Vec::new(), vec![0], None);
         for block in &blocks {
             for index in block.instructions.clone() {
                 // Where the graph has had to allow every block, any path would be a guess.
@@ -36,6 +38,8 @@ impl<'a> Code<'a> {
                             .iter()
                             .map(|&next| blocks[next as usize].instructions.start as usize),
                     );
+                } else {
+                    first_dead_end.get_or_insert(index as usize);
                 }
                 starts.push(followers.len());
             }
@@ -52,7 +56,16 @@ impl<'a> Code<'a> {
             .instructions
             .iter()
             .fold(0, |named, timing| named | Control::bit(timing.limited_scoreboard));
-        Self { model, named, controls: link.controls(function), followers, starts, flows, return_sites }
+        Self {
+            model,
+            named,
+            first_dead_end,
+            controls: link.controls(function),
+            followers,
+            starts,
+            flows,
+            return_sites,
+        }
     }
 
     pub fn after(&self, index: usize) -> &[usize] {

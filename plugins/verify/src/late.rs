@@ -7,6 +7,8 @@ use crate::code::{Code, verb};
 
 /// Counts above this are not told apart.
 const MOST_YOUNGER: u8 = 63;
+/// This stall lasts until all that is in flight is done. Debug code relies on that instead of scoreboards.
+const DRAIN: u8 = 0;
 
 /// What is known of the operation at one point of one path.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +70,7 @@ pub fn check(code: &Code<'_>, hazards: &mut Vec<Hazard>) {
             unready: if control.stall == 1 { write | read } else { 0 },
             guard_holds: !code.changes_guard(producer, producer),
         };
-        if start.results.or(start.sources).is_some() {
+        if start.results.or(start.sources).is_some() && control.stall != DRAIN {
             paths.extend(code.after(producer).iter().map(|&next| (next, start)));
         }
         while let Some((index, flight)) = paths.pop() {
@@ -121,7 +123,7 @@ fn step(
 ) -> Result<Option<Flight>, Hazard> {
     let (own, timing, control) =
         (&code.model.instructions[producer], &code.model.instructions[index], code.controls[index]);
-    let mut waits = control.wait & !std::mem::take(&mut flight.unready);
+    let mut waits = control.wait & !std::mem::take(&mut flight.unready) | timing.listed_scoreboards;
     if timing.limit == 0 || timing.limited_scoreboard == flight.counted && flight.younger >= timing.limit {
         waits |= Control::bit(timing.limited_scoreboard);
     }
@@ -133,8 +135,8 @@ fn step(
         return Ok(None);
     }
 
-    let same_results = own.result_queue != 0 && own.result_queue == timing.result_queue;
-    let same_sources = own.source_queue != 0 && own.source_queue == timing.source_queue;
+    let possible = code.model.order(producer, index).possible;
+    let allows = |relaxation: u16, side: u8| possible & relaxation << side != 0;
     let boards = |first: &Access| {
         if first.writes() { flight.results } else { flight.sources }.filter(|_| is_binding(first))
     };
@@ -148,9 +150,8 @@ fn step(
     };
     if !(flight.guard_holds && own.excludes(timing)) {
         for (_, first, second) in code.conflicts(producer, index) {
-            let is_in_order = second.writes()
-                && second.is_late()
-                && if first.writes() { same_results } else { same_sources };
+            let is_in_order =
+                second.writes() && second.is_late() && allows(abi::ORDER_OVERWRITE, first.side());
             if let Some(boards) = boards(first).filter(|_| !is_in_order) {
                 let state = if first.writes() { "written" } else { "read" };
                 return hazard(
@@ -165,6 +166,13 @@ fn step(
         {
             return hazard(format!("leaves the function while {} is in use by", first.name()), boards);
         }
+        for first in
+            code.model.accesses(producer).iter().filter(|first| !allows(abi::ORDER_PASS, first.side()))
+        {
+            if let Some(boards) = boards(first) {
+                return hazard(format!("issues while {} is in use by", first.name()), boards);
+            }
+        }
         // What a fence orders is the work of barriers in memory and of bulk copies, which hold their uniform registers.
         if is_fence
             && code
@@ -177,8 +185,11 @@ fn step(
         }
     }
 
+    if control.stall == DRAIN {
+        return Ok(None);
+    }
     let (write, read) = (Control::bit(control.write), Control::bit(control.read));
-    if same_results {
+    if allows(abi::ORDER_COVER, abi::SIDE_RESULT) {
         flight.results = flight.results.map(|boards| boards | write);
         if write & code.named != 0 && flight.counted == abi::NO_SCOREBOARD {
             flight.counted = control.write;
@@ -186,7 +197,7 @@ fn step(
             flight.younger = MOST_YOUNGER.min(flight.younger + 1);
         }
     }
-    if same_sources {
+    if allows(abi::ORDER_COVER, abi::SIDE_SOURCE) || allows(abi::ORDER_COVER, abi::SIDE_UNIFORM) {
         flight.sources = flight
             .sources
             .map(|boards| boards | write | read)

@@ -3,6 +3,7 @@
 //! It shares the host's model with the passes that schedule, and nothing else. They keep a state for each block; this
 //! follows each producer alone, along every path, until it is known to be done.
 
+mod batches;
 mod code;
 mod late;
 mod timed;
@@ -21,7 +22,8 @@ const HAZARD: Descriptor<'static> = Descriptor::new(
 const UNCHECKED: Descriptor<'static> = Descriptor::new(
     "unchecked",
     abi::SEVERITY_REMARK,
-    "The timing model does not cover this instruction, so nothing is followed from it or past it.",
+    "The timing model does not cover this instruction, or it jumps to places that are not known, so \
+     nothing is followed from it or past it.",
 );
 
 /// What may go wrong between two instructions.
@@ -44,6 +46,7 @@ impl Pass for Verify {
         let (function, code) = (link.function(), Code::new(link));
         let mut hazards = Vec::new();
         late::check(&code, &mut hazards);
+        batches::check(&code, &mut hazards);
         timed::check(&code, &mut hazards);
         hazards.sort_by_key(|hazard| (hazard.consumer, hazard.producer));
         hazards.dedup_by_key(|hazard| (hazard.consumer, hazard.producer));
@@ -62,8 +65,8 @@ impl Pass for Verify {
                 format!("hazard in '{}': {} {what} {}\n{remedy}", name(), show(consumer), show(producer));
             link.emit_at(HAZARD, function, offset(consumer), text);
         }
-        let unchecked = code.model.instructions.iter().position(|timing| !timing.has(abi::TIMING_IS_COVERED));
-        if let Some(index) = unchecked.filter(|_| link.is_shown(UNCHECKED)) {
+        // The host counts these even where it does not show them.
+        if let Some(index) = code.first_dead_end {
             link.emit_at(
                 UNCHECKED,
                 function,

@@ -33,9 +33,10 @@ const GROUPS: [(&str, &str); 16] = [
     ("warpgroup-mma", "BGMMA HGMMA IGMMA QGMMA"),
 ];
 /// For these mnemonics, the modifiers that make another group.
-const VARIANTS: [(&str, &str); 11] = [
+const VARIANTS: [(&str, &str); 13] = [
     ("BAR", ".ARV .DEFER_BLOCKING .RED"),
     ("CALL", ".ABS"),
+    ("CCTL", ".C .IVALL"),
     ("CS2R", ".32"),
     ("HADD2", ".F32"),
     ("HFMA2", ".MMA"),
@@ -43,6 +44,7 @@ const VARIANTS: [(&str, &str); 11] = [
     ("MEMBAR", ".CTA"),
     ("SYNCS", ".ARRIVE .CCTL .EXCH .PHASECHK"),
     ("USETMAXREG", ".DEALLOC"),
+    ("USYNCS", ".ARRIVE .CCTL .EXCH .PHASECHK"),
     ("WARPGROUP", ".ARRIVE .DEPBAR"),
     ("WARPSYNC", ".COLLECTIVE"),
 ];

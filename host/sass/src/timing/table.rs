@@ -1,27 +1,18 @@
 //! The latencies of an architecture, from the distances that ptxas was seen to leave.
 //!
-//! `warpld-sass-probe distances` writes the files in `latencies`. A line `group NAME` says whether ptxas gives the
-//! group a `write` or `read` scoreboard, whether only some releases do (`doubtful`), and whether it must `drain`.
-//! Any other line starts with an earlier access,
-//! `GROUP/ROLE`. Each further column has a number of cycles and the later accesses that came no sooner. Without a role
-//! the line is about issuing, and `*` is any instruction. A `?` marks a distance that ptxas seldom padded to, which may be
-//! more than is needed, and a `!` one that it padded to so often that less counts as a hazard.
+//! `warpld-sass-probe distances` writes the files in `latencies`. A line `group NAME` says whether the group's stall
+//! must `drain`. Any other line starts with an earlier access, `GROUP/ROLE`. Each further column has a number of cycles
+//! and the later accesses that came no sooner, as `ACCESS:RELIED:LONGER`: how often ptxas left just that distance, and
+//! how often more. Without a role the line is about issuing, and `*` is any instruction. A `?` marks a distance that ptxas
+//! seldom padded to, which may be more than is needed, and a `!` one that it padded to so often that less counts as a hazard.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
+use super::evidence::Evidence;
+use super::floors::{Floors, Party};
 use super::groups::{Role, is_matrix_product};
-use crate::isa::OLD_NAME_OF_110;
+use crate::Class;
 
-macro_rules! files {
-    ($($name:literal: $numbers:expr),*) => { [$((&$numbers, include_str!(concat!("../../latencies/", $name, ".txt")))),*] };
-}
-
-/// Each file, with the architectures for which ptxas schedules alike.
-const FILES: [(&[u32], &str); 12] = files!(
-    "75": [75], "80": [80], "86": [86], "87": [87], "88": [88], "89": [89], "90": [90], "100": [100], "103": [103], "107": [107],
-    "110": [110, OLD_NAME_OF_110], "120": [120, 121]
-);
 const ROLES: usize = Role::ALL.len();
 const LONGEST_STALL: u8 = 15;
 /// In Mesa's tables, the readers of one kind of result differ by no more than this.
@@ -41,9 +32,6 @@ pub struct Latency {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Group {
     pub id: u16,
-    pub has_write_scoreboard: bool,
-    pub has_read_scoreboard: bool,
-    pub is_doubtful: bool,
     pub drains: bool,
     pub stall: Latency,
     /// Whether it is known how long its results take.
@@ -71,68 +59,61 @@ fn role_of(kind: usize) -> Role {
     Role::ALL[kind % ROLES].0
 }
 
+/// Whether a group computes registers in a fixed time.
+fn is_arithmetic(group: &str, evidence: &Evidence) -> bool {
+    let class = Class::of(group.split('.').next().unwrap_or(group));
+    let units = [Class::Integer, Class::Multiply, Class::Half, Class::Double, Class::Uniform];
+    let pooled = ["alu", "dual", "fma", "half", "double", "uniform", "CS2R"];
+    let computes =
+        pooled.iter().any(|start| group.starts_with(start)) || units.contains(&class) && group != "NOP";
+    computes && !evidence.is_late(group)
+}
+
 /// A group's accesses in one role.
 pub(super) fn kind(group: u16, role: Role) -> u16 {
     group * ROLES as u16 + role as u16
 }
 
-impl Latencies {
-    /// Those of `sm_NUMBER`, if they are known. They are read on first use.
-    pub fn of(number: u32) -> Option<&'static Self> {
-        static READ: [OnceLock<Latencies>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
-        let place = FILES.iter().position(|(numbers, _)| numbers.contains(&number))?;
-        Some(
-            READ[place]
-                .get_or_init(|| Self::read(FILES[place].1).expect("the built-in table is well formed")),
-        )
-    }
+/// One entry of a file: an earlier access, a later one, and the cycles with their mark.
+fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    let lines = text.lines().filter_map(|line| line.split_once('\t'));
+    lines.flat_map(|(earlier, columns)| {
+        columns.split('\t').filter_map(|column| column.split_once(' ')).flat_map(move |(cycles, laters)| {
+            laters.split(' ').map(move |later| (earlier, later.split(':').next().unwrap_or(later), cycles))
+        })
+    })
+}
 
-    fn read(text: &'static str) -> Option<Self> {
+fn kind_of(groups: &HashMap<&str, Group>, name: &str) -> Option<usize> {
+    let (group, role) = name.split_once('/').unwrap_or((name, "issue"));
+    let (role, _) = Role::ALL.into_iter().find(|(_, known)| *known == role)?;
+    Some(kind(groups.get(group)?.id, role).into())
+}
+
+impl Latencies {
+    pub(super) fn read(text: &'static str, evidence: &Evidence) -> Option<Self> {
         let (mut groups, mut names) = (HashMap::new(), Vec::new());
         for line in text.lines().filter_map(|line| line.strip_prefix("group ")) {
-            let (name, has) =
-                (line.split(' ').next()?, |mark| line.split(' ').skip(1).any(|word| word == mark));
-            let (id, has_write_scoreboard) = (names.len() as u16, has("write"));
-            let group = Group {
-                id,
-                has_write_scoreboard,
-                has_read_scoreboard: has("read"),
-                drains: has("drain"),
-                is_doubtful: has("doubtful"),
-                ..Group::default()
-            };
-            groups.insert(name, group);
+            let (name, drains) = line.strip_suffix(" drain").map_or((line, false), |name| (name, true));
+            groups.insert(name, Group { id: names.len() as u16, drains, ..Group::default() });
             names.push(name);
         }
         let side = names.len() * ROLES;
-        let kind_of = |name: &str| {
-            let (group, role) = name.split_once('/').unwrap_or((name, "issue"));
-            Some(usize::from(kind(
-                groups.get(group)?.id,
-                Role::ALL.iter().find(|(_, known)| *known == role)?.0,
-            )))
-        };
         let (mut rows, mut stalls) =
             (vec![Vec::new(); side], vec![Latency { safe: 1, needed: 0 }; names.len()]);
-        for line in text.lines().filter(|line| !line.starts_with("group ")) {
-            let mut columns = line.split('\t');
-            let earlier = kind_of(columns.next()?)?;
-            for (cycles, later) in columns.filter_map(|column| column.split_once(' ')) {
-                let (is_sure, is_proven) = (!cycles.ends_with('?'), cycles.ends_with('!'));
-                let cycles = cycles.trim_end_matches(['?', '!']).parse().ok()?;
-                for name in later.split(' ') {
-                    match name {
-                        "*" => {
-                            stalls[earlier / ROLES] =
-                                Latency { safe: cycles, needed: if is_proven { cycles } else { 0 } }
-                        }
-                        // More than one stall can give is chance, unless it is proven or follows a matrix product.
-                        _ if cycles > LONGEST_STALL
-                            && !is_proven
-                            && !(role_of(earlier).is_write() && is_matrix_product(line)) => {}
-                        _ => rows[earlier].push(Seen { later: kind_of(name)?, cycles, is_sure, is_proven }),
-                    }
-                }
+        for (earlier_name, later, cycles) in entries(text) {
+            let earlier = kind_of(&groups, earlier_name)?;
+            let (is_sure, is_proven) = (!cycles.ends_with('?'), cycles.ends_with('!'));
+            let cycles = cycles.trim_end_matches(['?', '!']).parse().ok()?;
+            // More than one stall can give is chance, unless it is proven or follows a matrix product.
+            let is_chance = cycles > LONGEST_STALL
+                && !is_proven
+                && !(role_of(earlier).is_write() && is_matrix_product(earlier_name));
+            if later == "*" {
+                stalls[earlier / ROLES] =
+                    Latency { safe: cycles, needed: if is_proven { cycles } else { 0 } };
+            } else if !is_chance {
+                rows[earlier].push(Seen { later: kind_of(&groups, later)?, cycles, is_sure, is_proven });
             }
         }
         let mut table = Self { groups, cells: vec![Latency::default(); side * side], settled: vec![0; side] };
@@ -146,7 +127,7 @@ impl Latencies {
             group.stall = stall;
             group.is_timed =
                 !is_matrix_product(name) || results.iter().any(|seen| role_of(seen.later) == Role::Read);
-            let group = *group;
+            let (group, is_late) = (*group, evidence.is_late(name));
             // Issuing comes first, since the others are compared with it.
             for (role, _) in Role::ALL.into_iter().rev() {
                 let earlier = usize::from(kind(group.id, role));
@@ -158,16 +139,73 @@ impl Latencies {
                         &longest_to,
                         name.starts_with("BAR"),
                     ),
-                    _ => table.fill(
-                        earlier,
-                        &rows[earlier],
-                        group.has_write_scoreboard,
-                        is_matrix_product(name),
-                    ),
+                    _ => table.fill(earlier, &rows[earlier], is_late, is_matrix_product(name)),
                 }
             }
         }
         Some(table)
+    }
+
+    /// Lengthens each latency to what ptxas is known to pad to for another chip, whose table is `text`.
+    pub(super) fn allow_for(&mut self, text: &str) -> Option<()> {
+        let side = self.settled.len();
+        for (earlier, later, cycles) in entries(text) {
+            if let Some(cycles) = cycles.strip_suffix('!')
+                && let Some(earlier) = kind_of(&self.groups, earlier).filter(|&kind| role_of(kind).is_write())
+                && let Some(later) = kind_of(&self.groups, later).filter(|&kind| !role_of(kind).is_write())
+            {
+                // Code for this chip has no room for more, and ptxas has given it a scoreboard instead.
+                self.lengthen(earlier * side + later, LONGEST_STALL.min(cycles.parse().ok()?));
+            }
+        }
+        Some(())
+    }
+
+    fn lengthen(&mut self, cell: usize, cycles: u8) {
+        let earlier = cell / self.settled.len();
+        if cycles > self.cells[cell].safe {
+            self.cells[cell].safe = cycles;
+            if role_of(earlier).is_write() {
+                self.settled[earlier] = self.settled[earlier].max(cycles);
+            }
+        }
+    }
+
+    pub(super) fn keep_floors(&mut self, arch: u32, evidence: &Evidence) -> Option<()> {
+        let (floors, side) = (Floors::read(arch)?, self.settled.len());
+        // The kinds of each unit, by the file, the unit's name and whether it writes.
+        let mut units = HashMap::<_, Vec<usize>>::new();
+        for (&name, group) in &mut self.groups {
+            group.stall.safe = group.stall.safe.max(floors.stall(name));
+            let is_late = evidence.is_late(name);
+            for (role, _) in Role::ALL {
+                let unit = Party { group: name, role, is_late }.unit();
+                if let Some(file) = role.file().filter(|_| !unit.is_empty()) {
+                    units.entry((file, unit, role.is_write())).or_default().push(kind(group.id, role).into());
+                }
+            }
+        }
+        for (&(file, first, first_writes), earliers) in &units {
+            for (&(other_file, second, second_writes), laters) in &units {
+                if file != other_file || !first_writes && !second_writes {
+                    continue;
+                }
+                let cycles = floors.between(file, (first, first_writes), (second, second_writes));
+                for earlier in earliers {
+                    for later in laters {
+                        self.lengthen(earlier * side + later, cycles);
+                    }
+                }
+            }
+        }
+        let convergence = kind_of(&self.groups, "BSYNC")?;
+        let arithmetic = self.groups.iter().filter(|(name, _)| is_arithmetic(name, evidence));
+        for earlier in
+            arithmetic.map(|(_, group)| usize::from(kind(group.id, Role::Issue))).collect::<Vec<_>>()
+        {
+            self.lengthen(earlier * side + convergence, floors.before_convergence());
+        }
+        Some(())
     }
 
     /// Some pairs of instructions are kept apart though they share no register.

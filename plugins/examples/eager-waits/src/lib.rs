@@ -38,7 +38,7 @@ impl Pass for EagerWaits {
             for index in block.instructions.map(|index| index as usize) {
                 let (timing, accesses) = (&model.instructions[index], model.accesses(index));
                 must_wait |= accesses.iter().any(|access| in_flight.contains(&access.reg));
-                if must_wait || timing.has(abi::TIMING_IS_BOUNDARY | abi::TIMING_ENDS_ACQUIRE) {
+                if must_wait || timing.has(abi::TIMING_IS_BOUNDARY | abi::TIMING_ORDERS_OTHERS) {
                     controls[index].wait = Control::bit(SCOREBOARD);
                     in_flight.clear();
                 }
