@@ -3,6 +3,7 @@
 #![expect(missing_docs, reason = "nothing outside this package uses it")]
 
 pub mod compare;
+pub mod differential;
 pub mod equivalence;
 pub mod fuzz;
 pub mod listing;

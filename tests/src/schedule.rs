@@ -8,6 +8,7 @@ use std::process::Command;
 use cubin::elf;
 use sass::{Class, Control, File, Flow, Instruction, Isa, RegisterSet};
 
+use crate::differential::Losses;
 use crate::tools;
 
 /// Mesa's tables have no lower figure for arithmetic, wide operations aside.
@@ -22,6 +23,8 @@ pub struct Score {
     pub cleared_waits: [usize; 2],
     pub lowered_stalls: [usize; 2],
     pub faults: Vec<String>,
+    /// Those of `reschedule`, and those of `conservative`.
+    pub losses: [Losses; 2],
 }
 
 impl fmt::Display for Score {
@@ -38,12 +41,13 @@ impl fmt::Display for Score {
             share(self.lowered_stalls),
             self.faults.len()
         )?;
-        self.faults.iter().take(8).try_for_each(|fault| write!(out, "\n    {fault}"))
+        self.faults.iter().take(8).try_for_each(|fault| write!(out, "\n    {fault}"))?;
+        write!(out, "\nreschedule: {}\nconservative: {}", self.losses[0], self.losses[1])
     }
 }
 
 /// Each function's name, and where its code lies in the file.
-fn functions(image: &[u8]) -> Vec<(String, Range<usize>)> {
+pub(crate) fn functions(image: &[u8]) -> Vec<(String, Range<usize>)> {
     let file = elf::File::parse(image).unwrap();
     let code = file.sections().filter(|section| {
         section.flags & elf::flags::EXECUTE != 0 && section.kind == elf::SectionType::PROGBITS
@@ -115,6 +119,11 @@ fn real_hazards(code: &[Instruction<'_>], in_waits: bool) -> Vec<(usize, Control
 }
 
 impl Score {
+    /// Whether nothing went wrong, and no guard of ptxas's was lost.
+    pub fn is_sound(&self) -> bool {
+        self.faults.is_empty() && self.losses.iter().all(|losses| losses.0.is_empty())
+    }
+
     /// Adds a cubin. In each of `rounds`, every function gets one hazard of each kind.
     pub fn add(&mut self, warpld: &Path, cubin: &Path, rounds: u64) {
         let folder = tempfile::tempdir().unwrap();
@@ -143,8 +152,11 @@ impl Score {
                 failed.stderr.lines().next().unwrap_or_default()
             ));
         }
-        let [old, new, again] =
-            [cubin.clone(), path("new"), path("again")].map(|path| std::fs::read(path).unwrap());
+        let [old, new, slow, again] = [cubin.clone(), path("new"), path("slow"), path("again")]
+            .map(|path| std::fs::read(path).unwrap());
+        for (losses, image) in self.losses.iter_mut().zip([&new, &slow]) {
+            losses.add(&cubin.display().to_string(), &old, image);
+        }
         for ((name, before), (_, after)) in functions(&old).into_iter().zip(functions(&new)) {
             self.functions[0] += 1;
             if runs[1].stderr.contains(&format!("'{name}' keeps its schedule")) {

@@ -1,4 +1,4 @@
-//! Measures a warpld's `reschedule` and `verify` on cubins from ptxas.
+//! Measures a warpld's `reschedule` and `verify` on cubins from ptxas, and lists the guards that it loses.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,5 +20,5 @@ fn main() -> ExitCode {
     let warpld = arguments.warpld.canonicalize().expect("warpld exists");
     arguments.cubins.iter().for_each(|cubin| score.add(&warpld, cubin, arguments.rounds));
     println!("{score}");
-    if score.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if score.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

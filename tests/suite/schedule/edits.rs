@@ -72,11 +72,8 @@ fn an_edit_to_code_outside_the_model_gets_conservative_waits() {
         "STS [R3], R2 ; {stall=1}\nMOV R4, RZ ; {stall=1}\n.word 0x000fc200000000000000000000000000",
     );
     write_pipeline(&sandbox, "operand:k:1:0:2", "scoreboard wars opex wars");
-    assert!(
-        sandbox
-            .rewrite(&format!("hand.cubin {FLAGS} --remarks"))
-            .contains("'k' gets a conservative schedule")
-    );
+    let said = sandbox.rewrite(&format!("hand.cubin {FLAGS}"));
+    assert!(said.contains("warning : scoreboard: 'k' gets a conservative schedule"), "{said}");
     let code = sandbox.schedule_of("out.cubin", "k");
     assert!(waits_for(control_of(&code, "MOV R2"), code[0].1.read) && code[0].1.stall == Control::SLOW.stall);
 }

@@ -21,7 +21,7 @@ fn each_knob_of_the_schedule_changes_it() {
     sandbox.rewrite(BASE);
     let plain = sandbox.read("out.cubin");
     let settings = [
-        "AdvancedSBCrossBlockMercuryAssume=false",
+        "AdvancedSBCrossBlockMercuryAssume=true",
         "MercuryAssumePTXPortability=true",
         "MercuryConsumeAssumes=false",
         "MercuryDepStagePreferNonLiveinPSB=false",

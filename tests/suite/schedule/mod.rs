@@ -2,6 +2,7 @@
 
 mod converter;
 mod edits;
+mod guards;
 mod knobs;
 mod passes;
 mod verify;
@@ -9,16 +10,16 @@ mod verify;
 use std::fs;
 
 use cubin::elf;
-use sass::{Control, Isa};
+use sass::{Control, Instruction, Isa};
 use warpld_tests::tools::project;
 
 use crate::sandbox::{Sandbox, section};
 
 impl Sandbox {
-    /// Compiles `tests/sass/NAME.cu` to `NAME.cubin`.
+    /// Compiles `tests/sass/NAME.cu` to a cubin of the same file name.
     fn compile_specimen(&self, name: &str, flags: &str) {
         let source = fs::read_to_string(project().join(format!("tests/sass/{name}.cu"))).unwrap();
-        self.compile(name, &format!("-cubin {flags}"), &source);
+        self.compile(name.rsplit('/').next().unwrap(), &format!("-cubin {flags}"), &source);
     }
 
     /// Writes `hand.cubin`, whose kernel `k` is these lines and then `EXIT`.
@@ -39,6 +40,19 @@ impl Sandbox {
             image[(code.offset + offset) as usize..][..16].copy_from_slice(&word.to_le_bytes());
         }
         self.write("hand.cubin", image);
+    }
+
+    /// Copies a cubin, and passes each instruction of the copy through `change`.
+    fn alter(&self, from: &str, to: &str, change: impl Fn(Instruction<'_>) -> u128) {
+        let original = self.read(from);
+        let (file, mut image) = (elf::File::parse(&original).unwrap(), original.clone());
+        let isa = Isa::of(file.arch_number()).unwrap();
+        for code in file.sections().filter(|section| section.flags & elf::flags::EXECUTE != 0) {
+            for bytes in image[code.offset as usize..][..code.size as usize].as_chunks_mut().0 {
+                *bytes = change(isa.decode(u128::from_le_bytes(*bytes))).to_le_bytes();
+            }
+        }
+        self.write(to, image);
     }
 
     /// Rewrites to `out.cubin`, which has to work, and returns what is said.

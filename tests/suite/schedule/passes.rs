@@ -19,7 +19,7 @@ fn meets_the_targets(arch: &str) {
     }
     let is_most = |[all, some]: [usize; 2]| all > 10 && some * 100 >= all * 95;
     assert!(
-        score.faults.is_empty()
+        score.is_sound()
             && [score.functions, score.cleared_waits, score.lowered_stalls].into_iter().all(is_most),
         "{score}"
     );
@@ -85,13 +85,43 @@ fn what_a_depbar_counts_keeps_its_scoreboard() {
 #[test]
 fn code_outside_the_model_keeps_its_schedule() {
     let sandbox = Sandbox::new();
+    sandbox.write_by_hand("LDS R2, [R3] ; {stall=7 write=4}\n.word 0x000fc200000000000000000000000000");
+    let said = sandbox.rewrite("hand.cubin --pipeline reschedule --remarks");
+    assert!(said.contains("'k' keeps its schedule, since the model does not cover"), "{said}");
+    assert!(sandbox.read("out.cubin") == sandbox.read("hand.cubin"));
+}
+
+#[test]
+fn tcgen05_is_scheduled() {
+    let sandbox = Sandbox::new();
     sandbox.compile_specimen("tensor", "-arch=sm_100a");
-    let said = sandbox.rewrite("tensor.cubin --pipeline reschedule --remarks");
-    assert!(said.contains("'_Z6copiesPfjy' keeps its schedule, since the model does not cover"), "{said}");
     let schedule = |cubin| sandbox.schedule_of(cubin, "_Z6copiesPfjy");
-    assert_eq!(schedule("out.cubin"), schedule("tensor.cubin"));
+    let stalls = |cubin| schedule(cubin).iter().map(|(_, control)| u32::from(control.stall)).sum::<u32>();
+    assert_eq!(sandbox.rewrite("tensor.cubin --pipeline reschedule --remarks"), "");
+    let plain = schedule("out.cubin");
+    assert_ne!(plain, schedule("tensor.cubin"));
+    assert!(stalls("out.cubin") * 10 <= stalls("tensor.cubin") * 11);
     sandbox.rewrite("tensor.cubin --pipeline reschedule --knob MercuryForceUnknownTcgen05Attr=true");
-    assert_ne!(schedule("out.cubin"), schedule("tensor.cubin"));
+    assert_ne!(schedule("out.cubin"), plain);
+}
+
+#[test]
+fn latencies_are_no_shorter_than_naks() {
+    let sandbox = Sandbox::new();
+    for (lines, least) in [
+        ("@P0 FADD R2, R3, R4\nLDS R2, [R5]", 6),
+        ("@P0 DADD R2, R4, R4\nMOV R2, R6", 6),
+        ("@P0 IADD3 R2, R3, R4, RZ\nIMAD.WIDE R2, R5, R6, R8", 3),
+        ("@P1 ISETP.NE.AND P0, PT, R2, RZ, PT\nSHFL.IDX P0, R3, R4, R5, R6", 12),
+        ("CCTL.IVALL\nMOV R2, R3", 11),
+        ("BAR.SYNC.DEFER_BLOCKING 0x0\nMOV R2, R3", 6),
+        ("FADD R2, R3, R4\nBSYNC B0", 7),
+    ] {
+        sandbox.write_by_hand(lines);
+        sandbox.rewrite("hand.cubin --pipeline reschedule");
+        let stall = sandbox.schedule_of("out.cubin", "k")[0].1.stall;
+        assert!((least..15).contains(&stall), "{lines}: {stall}");
+    }
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! The hazard checker, on code written by hand.
 
+use sass::{Control, Isa};
+use warpld_tests::tools::toolkit_of;
+
 use crate::sandbox::{SAMPLE, Sandbox};
 
 #[test]
@@ -50,6 +53,22 @@ fn each_kind_of_hazard_is_found_and_its_cure_is_accepted() {
             ["5", "6"],
             "issues too soon",
         ),
+        (
+            "F2F.F32.F64 R2, R4 ; {stall=2 write=1}\nMUFU.EX2 R2, R6 ; {stall=2 write=2 ?}",
+            ["", "wait=1"],
+            "writes R2, which may still be being written",
+        ),
+        (
+            "STG.E desc[UR4][R4.64], R2 ; {stall=4 read=1}\nLDG.E R2, desc[UR4][R6.64] ; {stall=2 write=2 ?}",
+            ["", "wait=1"],
+            "writes R2, which may still be being read",
+        ),
+        (
+            "UBLKCP.G.S [UR4], [UR6], UR7 ; {stall=12 read=1}\nEXIT ; {stall=5 ?}",
+            ["", "wait=1"],
+            "is in use by",
+        ),
+        ("LDS R2, [R3] ; {stall=?}\nMOV R4, R2", ["15", "0"], "needs a scoreboard"),
         ("FADD R2, R2?, R4 ; {stall=4 stay}\nFADD R5, R2, R4", [".reuse", ""], "old value of R2"),
     ] {
         sandbox.write_by_hand(&lines.replace('?', bad));
@@ -92,5 +111,51 @@ fn it_reads_any_file_with_code_and_says_what_it_skips() {
     assert_eq!((run.status, &*run.stderr), (Some(0), ""));
     assert!(sandbox.warpld("verify kernel.cubin --arch sm_80").stderr.contains("has no such machine code"));
     sandbox.write_by_hand(".word 0x1");
+    assert!(sandbox.warpld("verify hand.cubin").stderr.contains("1 function could not be checked"));
     assert!(sandbox.warpld("verify hand.cubin --remarks").stderr.contains("at 0x0 is not checked"));
+}
+
+#[test]
+fn debug_code_that_drains_in_place_of_waiting_is_accepted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "extern \"C\" __global__ void k(int* out) { *out += 1; }");
+    sandbox.run(&format!("{}/bin/nvcc -arch=sm_90 -G -rdc=true -cubin k.cu", toolkit_of("13.5").display()));
+    assert!(sandbox.schedule_of("k.cubin", "k").iter().all(|(_, control)| control.write.is_none()));
+    let run = sandbox.warpld("verify k.cubin");
+    assert_eq!((run.status, &*run.stderr), (Some(0), ""));
+}
+
+#[test]
+fn a_missing_wait_for_a_warpgroup_is_found() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_specimen("guards/accumulators", "-arch=sm_90a");
+    let isa = Isa::of(90).unwrap();
+    for replacement in ["NOP", "WARPGROUP.DEPBAR.LE gsb0, 0x1"] {
+        let word = isa.assemble(replacement, 0).unwrap();
+        sandbox.alter(
+            "accumulators.cubin",
+            "broken.cubin",
+            |own| if own.has(".DEPBAR") { word } else { own.word },
+        );
+        let said = sandbox.warpld("verify broken.cubin").stderr;
+        assert!(said.contains("hazard in 'tiles'") && said.contains("needs a WARPGROUP.DEPBAR"), "{said}");
+    }
+}
+
+#[test]
+fn hazards_past_the_limit_are_only_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_specimen("general", "-arch=sm_90");
+    sandbox
+        .alter("general.cubin", "broken.cubin", |own| Control { wait: 0, ..own.control() }.apply(own.word));
+    let hazards = |flags: &str| {
+        let said = sandbox.warpld(&format!("verify broken.cubin {flags}")).stderr;
+        (said.lines().filter(|line| line.contains("error*")).map(String::from).collect::<Vec<_>>(), said)
+    };
+    let all = hazards("--error-limit 0").0;
+    for threads in [1, 8] {
+        let (shown, said) = hazards(&format!("--error-limit 5 --threads {threads}"));
+        assert_eq!(shown, all[..5]);
+        assert!(said.contains(&format!("{} more of 'hazard' not shown", all.len() - 5)), "{said}");
+    }
 }
