@@ -2,6 +2,7 @@
 //!
 //! [`link`] links files and [`link_in_memory`] links bytes. Passes are written against the crate `warpld-plugin`.
 
+mod child;
 mod cli;
 mod code;
 mod diagnostics;
@@ -16,6 +17,9 @@ mod plugin;
 mod text;
 mod toolkit;
 mod workers;
+
+/// How each output names its linker. It starts with [`cubin::stamp::PREFIX`].
+const STAMP: &str = concat!("warpld ", env!("CARGO_PKG_VERSION"));
 
 pub use cli::{Error, link, link_in_memory, main};
 #[doc(hidden)]

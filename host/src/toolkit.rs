@@ -10,6 +10,9 @@ use cubin::Release;
 
 use crate::diagnostics::{Diagnostic, catalogue};
 
+/// A link to the real toolkit. It marks a folder as an overlay.
+pub const OVERLAY_MARKER: &str = ".warpld-toolkit";
+
 /// Where a toolkit may be. A link of machine code works without one.
 #[derive(Default)]
 pub struct Toolkit {
@@ -106,6 +109,12 @@ impl Toolkit {
         self.root.get_or_init(|| self.search()).as_deref().map_err(Clone::clone)
     }
 
+    /// The same, or if that is an overlay, the toolkit that it stands for.
+    pub fn real_root(&self) -> Result<PathBuf, Diagnostic> {
+        let root = self.root()?;
+        Ok(root.join(OVERLAY_MARKER).canonicalize().unwrap_or_else(|_| root.to_owned()))
+    }
+
     fn search(&self) -> Result<PathBuf, Diagnostic> {
         if let Some(root) = &self.named {
             let problem = || {
@@ -133,7 +142,6 @@ impl Toolkit {
                 catalogue::NO_TOOLKIT
                     .with("Could not find a CUDA toolkit")
                     .note("looked for bin/ptxas under CUDA_HOME, under CUDA_PATH and beside nvcc on PATH")
-                    .note("name the toolkit's folder with --cuda")
             })
     }
 }

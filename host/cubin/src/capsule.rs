@@ -29,7 +29,7 @@ const HINT: u16 = 4;
 const GROUP: u16 = 5;
 
 fn damaged() -> Error {
-    Error("its capsule is damaged or of an unknown form".into())
+    Error::Malformed("its capsule is damaged or of an unknown form".into())
 }
 
 fn word(capsule: &[u8], index: usize) -> Result<u32> {

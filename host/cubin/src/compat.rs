@@ -60,6 +60,11 @@ pub fn unknown_feature(records: Records<'_>) -> Option<Feature> {
         .find(|&feature| feature > Feature::MIN_FINALIZER_VERSION)
 }
 
+/// Whether an input was compiled for an `a` target.
+pub fn is_for_one_gpu(records: Records<'_>) -> bool {
+    records.get(Attribute(Feature::ACCELERATOR_TARGET.0)).is_some_and(|record| record.number() != 0)
+}
+
 /// An input's `FASTPATH_FINALIZE` mask.
 pub fn fast_path(records: Records<'_>) -> Option<u32> {
     Some(records.get(Attribute(Feature::FASTPATH_FINALIZE.0))?.number())

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::ops::Range;
 
 use crate::arch::{Arch, Variant};
-use crate::{Error, Result, bytes_at, limits, malformed, named_numbers};
+use crate::{Error, Result, bytes_at, limits, malformed, named_numbers, unknown};
 
 /// The first bytes of a fatbin.
 pub const MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
@@ -15,12 +16,15 @@ named_numbers! {
         PTX = 1,
         CUBIN = 2,
         LTO_IR = 8,
+        /// Several images that are compressed as one, under `nvcc --concat`.
+        BUNDLE = 0x100,
     }
 }
 
 const VERSION: u16 = 1;
 const HEADER_SIZE: u16 = 16;
 const MIN_ENTRY_HEADER: usize = 64;
+const ENTRY_ALIGN: usize = 8;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const ARCH_SPECIFIC: u64 = 0x10_0000;
@@ -31,7 +35,7 @@ const LZ4_MAX_RATIO: u64 = 255;
 const TRUSTED_RATIO: u64 = 64;
 
 /// One image in a fatbin.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Entry<'a> {
     /// Machine code, PTX or LTO IR.
     pub kind: Kind,
@@ -44,6 +48,8 @@ pub struct Entry<'a> {
     flags: u64,
     payload: &'a [u8],
     full_size: u64,
+    /// For a member of a bundle: where its image lies in the unpacked payload.
+    share: Option<Range<usize>>,
 }
 
 fn number<const N: usize>(data: &[u8], at: usize) -> Result<usize> {
@@ -56,7 +62,7 @@ fn range(data: &[u8], start: usize, size: usize) -> Result<&[u8]> {
 }
 
 fn truncated() -> Error {
-    Error("its fatbin is truncated or damaged".into())
+    Error::Malformed("its fatbin is truncated or damaged".into())
 }
 
 /// The entries of each fatbin in `data`. `ld -r` puts several in one section, with padding between.
@@ -72,49 +78,108 @@ pub fn parse_all(mut data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
         data = &data[header_size + rest.len()..];
         let mut entries = Vec::new();
         while !rest.is_empty() {
-            entries.push(Entry::take(&mut rest)?);
+            let entry = Entry::take(&mut rest)?;
+            if entry.kind == Kind::BUNDLE {
+                entries.extend(entry.members()?);
+            } else {
+                entries.push(entry);
+            }
         }
         fatbins.push(entries);
     }
     Ok(fatbins)
 }
 
+/// The offsets of the fields of an entry's header.
+mod field {
+    pub const KIND: usize = 0;
+    /// In a member of a bundle, the offset of its image.
+    pub const HEADER_SIZE: usize = 4;
+    pub const SIZE: usize = 8;
+    pub const PACKED_SIZE: usize = 16;
+    /// The offset of an offset and a length, or zero. In a bundle, that of its table of members.
+    pub const OPTIONS: usize = 20;
+    pub const ARCH: usize = 28;
+    /// An offset and a length.
+    pub const SOURCE_NAME: usize = 32;
+    pub const FLAGS: usize = 40;
+    pub const FULL_SIZE: usize = 56;
+}
+
+/// The range that the pair of an offset and a length at `at` stands for.
+fn span(header: &[u8], at: usize) -> Result<Range<usize>> {
+    let start = number::<4>(header, at)?;
+    Ok(start..start + number::<4>(header, at + 4)?)
+}
+
+fn options_span(header: &[u8]) -> Result<Range<usize>> {
+    match number::<4>(header, field::OPTIONS)? {
+        0 => Ok(0..0),
+        at => span(header, at),
+    }
+}
+
+fn arch(header: &[u8]) -> Result<Arch> {
+    let flags = number::<8>(header, field::FLAGS)? as u64;
+    let variant = if flags & ARCH_SPECIFIC != 0 {
+        Variant::Specific
+    } else if flags & FAMILY_SPECIFIC != 0 {
+        Variant::Family
+    } else {
+        Variant::Plain
+    };
+    Ok(Arch { number: number::<4>(header, field::ARCH)? as u32, variant })
+}
+
+fn kind_and_options(header: &[u8]) -> Result<(Kind, &[u8])> {
+    let kind = Kind(number::<2>(header, field::KIND)? as u16);
+    if !matches!(kind, Kind::PTX | Kind::LTO_IR) {
+        return Ok((kind, &[]));
+    }
+    Ok((kind, header.get(options_span(header)?).ok_or_else(truncated)?))
+}
+
 impl<'a> Entry<'a> {
     fn take(data: &mut &'a [u8]) -> Result<Self> {
-        let header = range(data, 0, number::<4>(data, 4)?)?;
+        let header = range(data, 0, number::<4>(data, field::HEADER_SIZE)?)?;
         if header.len() < MIN_ENTRY_HEADER {
             return Err(truncated());
         }
-        let padded = range(data, header.len(), number::<8>(header, 8)?)?;
+        let mut payload = range(data, header.len(), number::<8>(header, field::SIZE)?)?;
         let whole;
-        (whole, *data) = data.split_at(header.len() + padded.len());
+        (whole, *data) = data.split_at(header.len() + payload.len());
 
-        let flags = number::<8>(header, 40)? as u64;
-        let variant = match flags {
-            _ if flags & ARCH_SPECIFIC != 0 => Variant::Specific,
-            _ if flags & FAMILY_SPECIFIC != 0 => Variant::Family,
-            _ => Variant::Plain,
-        };
-        let kind = Kind(number::<2>(header, 0)? as u16);
-        let options = match number::<4>(header, 20)? {
-            at if at != 0 && kind != Kind::CUBIN => {
-                range(header, number::<4>(header, at)?, number::<4>(header, at + 4)?)?
+        let flags = number::<8>(header, field::FLAGS)? as u64;
+        if flags & (LZ4 | ZSTD) != 0 {
+            payload = range(payload, 0, number::<4>(header, field::PACKED_SIZE)?)?;
+        }
+        let (kind, options) = kind_and_options(header)?;
+        let full_size = number::<8>(header, field::FULL_SIZE)? as u64;
+        Ok(Self { kind, arch: arch(header)?, options, whole, flags, payload, full_size, share: None })
+    }
+
+    /// A bundle's header ends with a table: a count, the table's size, and a header for each member.
+    fn members(&self) -> Result<Vec<Self>> {
+        let start = number::<4>(self.whole, field::OPTIONS)?;
+        let table = range(self.whole, start, number::<4>(self.whole, start + 4)?)?;
+        let (mut members, mut at) = (Vec::new(), 2 * size_of::<u32>());
+        for _ in 0..number::<4>(table, 0)? {
+            let header = table.get(at..).ok_or_else(truncated)?;
+            let (kind, options) = kind_and_options(header)?;
+            if matches!(kind, Kind::LTO_IR | Kind::BUNDLE) {
+                unknown!("its fatbin has a bundle with an entry of kind {kind}, which warpld cannot unpack");
             }
-            _ => &[],
-        };
-        Ok(Self {
-            kind,
-            arch: Arch { number: number::<4>(header, 28)? as u32, variant },
-            options,
-            whole,
-            flags,
-            payload: if flags & (LZ4 | ZSTD) == 0 {
-                padded
-            } else {
-                range(padded, 0, number::<4>(header, 16)?)?
-            },
-            full_size: number::<8>(header, 56)? as u64,
-        })
+            let offset = number::<4>(header, field::HEADER_SIZE)?;
+            let share = Some(offset..offset.saturating_add(number::<8>(header, field::SIZE)?));
+            members.push(Self { kind, arch: arch(header)?, options, share, ..self.clone() });
+            // No field has the size of a member's header. It ends after its last text and a NUL.
+            let texts_end = options_span(header)?.end.max(span(header, field::SOURCE_NAME)?.end);
+            at += (texts_end + 1).next_multiple_of(ENTRY_ALIGN).max(MIN_ENTRY_HEADER);
+        }
+        if at != table.len() {
+            unknown!("its fatbin has a bundle of entries in a form that warpld does not know");
+        }
+        Ok(members)
     }
 
     /// A fatbin of this entry alone, which is how NVIDIA's compiler takes LTO IR.
@@ -131,6 +196,14 @@ impl<'a> Entry<'a> {
 
     /// The image, decompressed if need be.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
+        let payload = self.unpacked_payload()?;
+        match &self.share {
+            Some(share) => Ok(payload.get(share.clone()).ok_or_else(truncated)?.to_vec().into()),
+            None => Ok(payload),
+        }
+    }
+
+    fn unpacked_payload(&self) -> Result<Cow<'a, [u8]>> {
         if self.flags & (LZ4 | ZSTD) != 0 {
             limits::check("bytes in one compressed entry", self.full_size, limits::UNPACKED_SIZE)?;
         }

@@ -10,32 +10,50 @@ pub mod capsule;
 pub mod compat;
 pub mod debug;
 pub mod elf;
+pub mod equivalence;
 pub mod fatbin;
 pub mod format;
 pub mod host;
 pub mod info;
+pub mod ir;
+pub mod kernels;
 pub mod limits;
 pub mod note;
 pub mod offsets;
 pub mod portable;
 pub mod reloc;
+pub mod stamp;
 
 pub use arch::Arch;
 pub use format::{Format, Image, Release};
 
 /// What is wrong with a file, as a phrase that reads well after its name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
+pub enum Error {
+    /// It breaks the rules of its format.
+    #[error("{0}")]
+    Malformed(String),
+    /// It may be in order, but holds something that this crate does not know.
+    #[error("{0}")]
+    Unknown(String),
+}
 
 /// The result of reading a format.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Returns an [`Error`] with a formatted cause.
+/// Returns [`Error::Malformed`] with a formatted cause.
 #[macro_export]
 macro_rules! malformed {
     ($($cause:tt)*) => {
-        return Err($crate::Error(format!($($cause)*)).into())
+        return Err($crate::Error::Malformed(format!($($cause)*)).into())
+    };
+}
+
+/// Returns [`Error::Unknown`] with a formatted cause.
+#[macro_export]
+macro_rules! unknown {
+    ($($cause:tt)*) => {
+        return Err($crate::Error::Unknown(format!($($cause)*)).into())
     };
 }
 

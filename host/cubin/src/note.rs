@@ -1,5 +1,6 @@
 //! The two notes of a cubin: which toolkit it is for, and which tools made it.
 
+use crate::elf::{self, SectionType, flags};
 use crate::{Release, Result, bytes_at, c_string, malformed};
 
 /// The alignment of both note sections.
@@ -75,6 +76,20 @@ pub struct ToolNote<'a> {
 const TOOL_FIELDS: usize = 6;
 
 impl<'a> ToolNote<'a> {
+    /// That of the tool that wrote the cubin. Those of ELF ABI 7 have none.
+    pub fn of(file: &elf::File<'a>) -> Result<Option<Self>> {
+        let mut notes = file.sections().filter(|section| section.kind == SectionType::NOTE);
+        match notes.find(|section| section.flags & flags::TOOL_NOTE != 0) {
+            Some(section) => Ok(Self::first(file.contents(&section)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// How many entries the section has.
+    pub fn count(section: &[u8]) -> usize {
+        memchr::memmem::find_iter(section, OWNER).count()
+    }
+
     /// The first entry of the section.
     pub fn first(section: &'a [u8]) -> Option<Self> {
         let size = u32::from_le_bytes(bytes_at(section, 4)?) as usize;

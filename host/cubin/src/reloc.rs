@@ -146,6 +146,14 @@ impl RelocationType {
         }
     }
 
+    /// Whether ptxas also gives this 64-bit type to a 32-bit variable that holds an address.
+    pub fn may_be_narrow(self) -> bool {
+        matches!(
+            self.without_tables(),
+            Self::DATA64 | Self::G64 | Self::MERCURY_ABS64 | Self::MERCURY_G64 | Self::MERCURY_ABS_PROG_REL64
+        )
+    }
+
     /// Some of the bits that it fills in an instruction.
     pub fn instruction_bits(self) -> u128 {
         match self.action() {
@@ -287,7 +295,8 @@ impl Field {
 
     /// The addend that a REL relocation keeps in the field. `bytes` starts at its offset.
     pub fn addend(self, bytes: &[u8]) -> i64 {
-        ((load(&bytes[..self.extent()]) >> self.start & ones(self.width)) << self.shift) as i64
+        ((load(&bytes[..self.extent().min(bytes.len())]) >> self.start & ones(self.width)) << self.shift)
+            as i64
     }
 
     /// The edit that writes `value`, or `None` if it does not fit. Fields are signed or unsigned

@@ -7,9 +7,8 @@ use clap::error::{ContextKind, ErrorKind};
 use cubin::{Arch, Release};
 
 use super::compilers::Compilers;
-use super::host_script;
 use super::messages::Messages;
-
+use super::{host_script, nvlink};
 use crate::diagnostics::{Diagnostic, catalogue};
 use crate::options::{BinaryKind, KeptKernels, Options, Reports, Spelling};
 use crate::pipeline::{Inspection, Request};
@@ -19,18 +18,24 @@ const DEAD_CODE: &str = "Dead code";
 const REPORTS: &str = "Reports";
 const DRIVERS: &str = "Passed by compiler drivers";
 
-/// nvlink's options that warpld cannot honour, by long and short name.
-pub const UNSUPPORTED: [(&str, &str); 10] = [
-    ("disable-smem-reservation", "disable-smem-reservation"),
-    ("link-as-tools-patch", "astoolspatch"),
-    ("nv-host", "nv-host"),
-    ("nvvm-latest", "nvvm-latest"),
-    ("reserve-null-pointer", "reserve-null-pointer"),
-    ("syscall-const-offset", "syscall-const-offset"),
-    ("tool-name", "tool-name"),
-    ("uidx-file", "uidx"),
-    ("uumn", "uumn"),
-    ("verbose-tkinfo", "verbose-tkinfo"),
+/// An option of nvlink's that warpld cannot honour.
+pub struct Unsupported {
+    pub long: &'static str,
+    pub short: &'static str,
+    pub takes_value: bool,
+}
+
+pub static UNSUPPORTED: [Unsupported; 10] = [
+    Unsupported { long: "disable-smem-reservation", short: "disable-smem-reservation", takes_value: true },
+    Unsupported { long: "link-as-tools-patch", short: "astoolspatch", takes_value: false },
+    Unsupported { long: "nv-host", short: "nv-host", takes_value: true },
+    Unsupported { long: "nvvm-latest", short: "nvvm-latest", takes_value: false },
+    Unsupported { long: "reserve-null-pointer", short: "reserve-null-pointer", takes_value: false },
+    Unsupported { long: "syscall-const-offset", short: "syscall-const-offset", takes_value: true },
+    Unsupported { long: "tool-name", short: "tool-name", takes_value: true },
+    Unsupported { long: "uidx-file", short: "uidx", takes_value: true },
+    Unsupported { long: "uumn", short: "uumn", takes_value: false },
+    Unsupported { long: "verbose-tkinfo", short: "verbose-tkinfo", takes_value: true },
 ];
 
 fn version() -> String {
@@ -44,7 +49,8 @@ fn version() -> String {
     version = version(),
     args_override_self = true,
     override_usage = "warpld -arch ARCH -o FILE [OPTIONS] INPUT...\n       warpld COMMAND [ARGUMENTS]",
-    after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two."
+    after_help = "Inputs are host objects, archives, cubins, fatbins and PTX files. Any option may have one dash or two.\n\
+                  In the path of a report, {arch} stands for the architecture and {output} for the output's file name."
 )]
 pub struct Arguments {
     /// The GPU architecture to link for, such as sm_90
@@ -71,6 +77,9 @@ pub struct Arguments {
     /// Follow the conventions of this CUDA release, and not the toolkit's
     #[arg(long, value_name = "X.Y", value_parser = release)]
     cuda_release: Option<Release>,
+    /// Also use the toolkit's own nvlink
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub nvlink: Option<nvlink::Mode>,
     /// How many threads to use [default: one for each core, as far as make's jobserver allows]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -225,7 +234,7 @@ pub fn explain(error: &clap::Error) -> Diagnostic {
 }
 
 fn no_output() -> Diagnostic {
-    catalogue::BAD_OPTION.with("Must specify output file with -o option")
+    catalogue::BAD_OPTION.with("Must specify output file with -o option").cure("add -o FILE")
 }
 
 impl Arguments {
@@ -286,7 +295,7 @@ impl Arguments {
             }
             None => {
                 return Err(bad("Unknown arch name '(null)'")
-                    .note("name the architecture with -arch, as in -arch sm_90"));
+                    .cure("name the architecture with -arch, as in -arch sm_90"));
             }
         };
         if self.binary_kind == Some(BinaryKind::Capmerc) && !arch.is_mercury() {

@@ -39,8 +39,10 @@ fn default_script(compiler: &Path, flags: &[&str]) -> Result<String, Diagnostic>
             .with(format!("Could not get the host linker's script from '{}'", compiler.display()))
             .note(why)
     };
-    let folder =
-        tempfile::Builder::new().prefix("warpld-").tempdir().map_err(|error| failed(cause(&error)))?;
+    let folder = tempfile::Builder::new()
+        .prefix("warpld-")
+        .tempdir()
+        .map_err(|error| super::no_temporary_folder(&error))?;
     // With no inputs the link may fail, but only after the script is printed.
     let run = Command::new(compiler)
         .args(flags)

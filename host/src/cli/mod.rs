@@ -2,17 +2,22 @@
 
 mod arguments;
 mod compilers;
+mod diff;
 mod disasm;
 mod explain;
 mod host_script;
+mod identify;
+mod job;
 mod library;
 mod manual;
 mod messages;
 mod new_plugin;
 mod normalise;
+mod nvlink;
 mod options_file;
 mod overlay;
 mod passes;
+mod report_paths;
 mod repro;
 mod rewrite;
 mod session;
@@ -30,7 +35,7 @@ use clap::{Command, CommandFactory, Parser};
 pub use library::{Error, link, link_in_memory};
 
 use crate::diagnostics::{
-    Diagnostics, Failure, Outcome, Renderer, catalogue, cause, last_words, terminal_has_color,
+    Diagnostic, Diagnostics, Failure, Outcome, Renderer, catalogue, cause, last_words, terminal_has_color,
 };
 
 /// What warpld does beside linking.
@@ -55,6 +60,8 @@ macro_rules! subcommands {
 
 const SUBCOMMANDS: &[Subcommand] = subcommands! {
     "overlay" => overlay,
+    "identify" => identify,
+    "diff" => diff,
     "explain" => explain,
     "passes" => passes,
     "new-plugin" => new_plugin,
@@ -91,6 +98,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure::Errors) => ExitCode::from(255),
         Err(Failure::Fatal) => ExitCode::from(1),
+        Err(Failure::Status(status)) => ExitCode::from(status),
     }
 }
 
@@ -101,6 +109,13 @@ fn parse<T: Parser>(words: Vec<OsString>, diagnostics: &Diagnostics) -> Outcome<
         Err(error) if error.use_stderr() => Err(diagnostics.fatal(arguments::explain(&error))),
         Err(information) => print(information.to_string().as_bytes(), diagnostics).map(|()| None),
     }
+}
+
+fn no_temporary_folder(error: &io::Error) -> Diagnostic {
+    catalogue::UNWRITABLE_OUTPUT
+        .with(format!("Could not make a temporary folder in '{}'", std::env::temp_dir().display()))
+        .note(cause(error))
+        .cure("set TMPDIR to a folder that exists and can be written")
 }
 
 /// Writes to standard output. A closed pipe is the reader's choice.

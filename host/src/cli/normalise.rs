@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
 
-use super::arguments::{Arguments, UNSUPPORTED};
-use super::options_file;
+use super::arguments::{Arguments, UNSUPPORTED, Unsupported};
+use super::{nvlink, options_file};
 use crate::diagnostics::{Diagnostic, catalogue, text};
 
 /// Far more than real builds use, and a stop for a file that includes itself.
@@ -24,7 +24,10 @@ pub struct CommandLine {
     pub options: Vec<OsString>,
     /// Kept from clap, since there can be very many.
     pub inputs: Vec<PathBuf>,
+    pub options_files: Vec<PathBuf>,
     pub warnings: Vec<Diagnostic>,
+    /// The options of nvlink that warpld lacks, as they were typed.
+    pub unsupported: Vec<(&'static Unsupported, Vec<OsString>)>,
     /// The value that each single-valued option was last given.
     values: HashMap<String, OsString>,
 }
@@ -63,11 +66,6 @@ fn recognise<'c, 'w>(
     if let Some(option) = find(command, name) {
         return Ok((option, value));
     }
-    if let Some((long, _)) =
-        UNSUPPORTED.iter().find(|(long, short)| name == long.as_bytes() || name == short.as_bytes())
-    {
-        return Err(catalogue::UNSUPPORTED.with(format!("Option '--{long}' is not supported")));
-    }
     let letter = bare.get(..1).filter(|letter| !has_two_dashes && ATTACHED.contains(&letter[0]));
     match letter.and_then(|letter| find(command, letter)) {
         Some(option) => Ok((option, Some(&bare[1..]))),
@@ -82,7 +80,59 @@ fn recognise<'c, 'w>(
     }
 }
 
+/// The option of [`UNSUPPORTED`] that `word` names, and whether its value is the next word.
+fn unsupported(word: &[u8]) -> Option<(&'static Unsupported, bool)> {
+    let bare = word.strip_prefix(b"--").or(word.strip_prefix(b"-"))?;
+    let name = bare.split(|&byte| byte == b'=').next()?;
+    let option = UNSUPPORTED
+        .iter()
+        .find(|option| name == option.long.as_bytes() || name == option.short.as_bytes())?;
+    Some((option, option.takes_value && name == bare))
+}
+
+/// The name and the value of one of [`CommandLine::options`].
+pub fn split_option(option: &OsStr) -> (&str, &OsStr) {
+    let mut parts = option.as_bytes()["--".len()..].splitn(2, |&byte| byte == b'=');
+    let name = str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
+    (name, OsStr::from_bytes(parts.next().unwrap_or_default()))
+}
+
 impl CommandLine {
+    pub fn values_of(&self, option: &str) -> impl Iterator<Item = &OsStr> {
+        let options = self.options.iter().map(|word| split_option(word));
+        options.filter(move |&(name, _)| name == option).map(|(_, value)| value)
+    }
+
+    pub fn last_value(&self, option: &str) -> Option<&OsStr> {
+        self.values_of(option).last()
+    }
+
+    /// Fails if there is an option that warpld lacks.
+    pub fn check_supported(&self) -> Result<(), Diagnostic> {
+        let Some((option, _)) = self.unsupported.first() else { return Ok(()) };
+        Err(catalogue::UNSUPPORTED.with(format!("Option '--{}' is not supported", option.long)).unsupported())
+    }
+
+    /// The same link in words that nvlink takes, less the options `left_out`.
+    pub fn for_nvlink(&self, left_out: &[&str]) -> Vec<OsString> {
+        let mut words = Vec::new();
+        for option in &self.options {
+            match split_option(option) {
+                (name, _) if left_out.contains(&name) => {}
+                // Not all releases have it.
+                ("verbose2", _) => words.push("--verbose".into()),
+                (name @ "device-stack-protector", value) if value.is_empty() => {
+                    words.push(format!("--{name}=true").into())
+                }
+                (name, _) if nvlink::OPTIONS.contains(&name) => words.push(option.clone()),
+                _ => {}
+            }
+        }
+        words.extend(self.unsupported.iter().flat_map(|(_, typed)| typed.iter().cloned()));
+        words.extend(self.inputs.iter().map(OsString::from));
+        words
+    }
+
     fn read(
         &mut self,
         command: &Command,
@@ -91,6 +141,11 @@ impl CommandLine {
     ) -> Result<(), Diagnostic> {
         let mut words = words.peekable();
         while let Some(word) = words.next() {
+            if let Some((option, has_next_value)) = unsupported(word.as_bytes()) {
+                let value = words.next_if(|_| has_next_value);
+                self.unsupported.push((option, [word].into_iter().chain(value).collect()));
+                continue;
+            }
             let (option, attached) = match word.as_bytes() {
                 [b'@', path @ ..] if !Path::new(&word).exists() => {
                     self.include(command, path, depth)?;
@@ -154,6 +209,7 @@ impl CommandLine {
                 .with(format!("Options files are nested more than {depth} deep at '{}'", path.display()));
             return Err(problem.note("a file may be including itself"));
         }
+        self.options_files.push(path.into());
         self.read(command, &mut options_file::read(path)?.into_iter(), depth + 1)
     }
 }

@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::normalise::split_option;
 use super::options_file;
+use super::report_paths::{REPORTS, RESULTS};
 use crate::diagnostics::{Diagnostic, catalogue, cause};
 use crate::input;
 use crate::options::Options;
@@ -16,28 +17,18 @@ use crate::output::StagedFile;
 use crate::pipeline::Pipeline;
 
 /// Options that name things on this machine. The archive has their effect in another form.
-const REPLACED: [&str; 10] = [
+const REPLACED: [&str; 11] = [
     "cuda",
     "cuda-release",
     "knob",
     "library",
     "library-path",
     "load-plugin",
+    "nvlink",
     "nvvmpath",
     "pass-option",
     "pipeline",
     "repro",
-];
-/// Options that name an output. A replay writes it within the archive's folder.
-const OUTPUTS: [&str; 8] = [
-    "diagnostics-file",
-    "dot-file",
-    "map",
-    "output-file",
-    "register-link-binaries",
-    "resource-report",
-    "time",
-    "trace",
 ];
 const SCRIPT: &str = "#!/bin/sh
 # Replays the link with $WARPLD, or else the warpld on PATH. The results go to output/.
@@ -73,10 +64,12 @@ impl Repro {
         // With no toolkit here, one there must not count: the oldest release yields to any input.
         let release = options.toolkit.ask_release().answer().unwrap_or(cubin::Release::OLDEST_KNOWN);
         arguments.push(format!("--cuda-release={release}").into());
-        let missing =
-            options.libraries.iter().filter(|library| input::find_library(options, library).is_none());
+        let missing = options
+            .libraries
+            .iter()
+            .filter(|library| input::files::find_library(&options.library_paths, library).is_none());
         arguments.extend(missing.map(|library| format!("--library={library}").into()));
-        arguments.extend(input::files(options).iter().map(|file| repro.add(file).into()));
+        arguments.extend(input::files::all(options).iter().map(|file| repro.add(file).into()));
 
         let texts = [
             (
@@ -147,11 +140,14 @@ impl Repro {
 }
 
 fn portable(flag: &OsStr) -> Option<OsString> {
-    let mut parts = flag.as_bytes()["--".len()..].splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-    let (name, value) = (parts.next()?.to_str()?, parts.next().unwrap_or_default());
-    if OUTPUTS.contains(&name) {
+    let (name, value) = split_option(flag);
+    if REPLACED.contains(&name) {
+        return None;
+    }
+    // A replay writes its files within the archive's folder.
+    if RESULTS.contains(&name) || REPORTS.contains(&name) {
         let file = Path::new(value).file_name().unwrap_or(name.as_ref());
         return Some([format!("--{name}=output/").as_ref(), file].into_iter().collect());
     }
-    (!REPLACED.contains(&name)).then(|| flag.into())
+    Some(flag.into())
 }

@@ -53,8 +53,9 @@ fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
         storage.open(&input).map_err(|error| diagnostics.fatal(crate::input::unreadable(&name, &error)))?;
     let file = elf::File::parse(image.data).ok().filter(elf::File::is_cuda);
     let advice = "cuobjdump -xelf all takes the cubins out of other files";
-    let file = file
-        .ok_or_else(|| diagnostics.fatal(bad(cubin::Error("it is not a whole cubin".into())).note(advice)))?;
+    let file = file.ok_or_else(|| {
+        diagnostics.fatal(bad(cubin::Error::Malformed("it is not a whole cubin".into())).cure(advice))
+    })?;
     let options = Options::for_rewrite(Arch::plain(file.arch_number()), binary_kind, threads);
     diagnostics.renderer.target = messages.report_arch.then_some(options.arch);
 
@@ -64,8 +65,9 @@ fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
         .map_err(|why| diagnostics.fatal(bad(why)))?;
     (link.program, link.is_rewrite) = (program, true);
     if binary_kind == Some(BinaryKind::Capmerc) && !file.has_capsule() {
-        return Err(diagnostics
-            .fatal(bad(cubin::Error("--binary-kind=capmerc needs a cubin that has a capsule".into()))));
+        return Err(diagnostics.fatal(bad(cubin::Error::Malformed(
+            "--binary-kind=capmerc needs a cubin that has a capsule".into(),
+        ))));
     }
     link.format.has_capsule &= file.has_capsule();
     pipeline.rewrite(&mut link, &inspection)?;

@@ -1,17 +1,19 @@
 //! One link, from its arguments to the one point at which all failures arrive.
 
+use std::any::Any;
 use std::ffi::OsString;
-use std::mem::{ManuallyDrop, take};
+use std::mem::take;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Mutex;
 
 use super::arguments::Arguments;
+use super::job::Job;
+use super::report_paths::{self, Written};
 use super::repro::Repro;
-use super::{manual, messages, normalise, options_file, parse, print, time_table, trace};
+use super::{manual, messages, normalise, options_file, parse, print, time_table};
 use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
-use crate::input::Storage;
-use crate::link::Link;
+use crate::output;
 use crate::pipeline::{Pipeline, Request};
 
 /// Where the last panic was, if the command's hook has seen it.
@@ -49,13 +51,22 @@ pub fn recover<'s, T>(
     diagnostics: &mut Diagnostics<'s>,
     work: impl FnOnce(&mut Diagnostics<'s>) -> Outcome<T>,
 ) -> Outcome<T> {
-    panic::catch_unwind(AssertUnwindSafe(|| work(diagnostics))).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        let place = PANIC_PLACE.lock().ok().and_then(|mut place| place.take());
-        let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
-        let text = format!("Internal error{place}: {}", text.unwrap_or("no message"));
-        Err(diagnostics.fatal(catalogue::INTERNAL_ERROR.with(text)))
-    })
+    panic::catch_unwind(AssertUnwindSafe(|| work(diagnostics)))
+        .unwrap_or_else(|panic| Err(diagnostics.fatal(internal_error(&*panic))))
+}
+
+/// The same for work that only emits messages.
+pub fn recover_shared<T>(diagnostics: &Diagnostics<'_>, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|panic| Err(diagnostics.fatal(internal_error(&*panic))))
+}
+
+fn internal_error(panic: &(dyn Any + Send)) -> Diagnostic {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    let place = PANIC_PLACE.lock().ok().and_then(|mut place| place.take());
+    let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
+    let text = format!("Internal error{place}: {}", text.unwrap_or("no message"));
+    catalogue::INTERNAL_ERROR.with(text)
 }
 
 pub fn run(caller: Caller<'_>, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Linked {
@@ -88,7 +99,11 @@ fn link(
     diagnostics.renderer.format =
         messages::foresee_format(&words).max(messages::foresee_format(more.as_deref().unwrap_or_default()));
     let line = more.and_then(|more| normalise::normalise(words.into_iter(), more));
-    let line = line.map_err(|problem| diagnostics.fatal(problem))?;
+    let mut line = line.map_err(|problem| diagnostics.fatal(problem))?;
+    if line.last_value("nvlink").is_none() {
+        line.check_supported().map_err(|problem| diagnostics.fatal(problem))?;
+    }
+    report_paths::expand(&mut line).map_err(|problem| diagnostics.fatal(problem))?;
     if line.options.iter().any(|option| option == "--help") {
         return print(manual::everything().render_help().to_string().as_bytes(), diagnostics).map(|()| None);
     }
@@ -97,54 +112,47 @@ fn link(
     };
     *traps = arguments.messages.trap_into_debugger;
     diagnostics.renderer.target = arguments.reported_arch();
+    let written = Written::check(&line).map_err(|problem| diagnostics.fatal(problem))?;
     let request = take(&mut arguments.request);
     let pipeline = configure(&arguments.messages, request, diagnostics, is_command)
         .map_err(|problem| diagnostics.fatal(problem))?;
 
     let diagnostics = &*diagnostics;
     let fatal = |problem| diagnostics.fatal(problem);
-    diagnostics.emit_all(line.warnings.into_iter().chain(arguments.caveats()))?;
+    written.check_pipeline(&pipeline).map_err(fatal)?;
+    diagnostics.emit_all(take(&mut line.warnings).into_iter().chain(arguments.caveats()))?;
     if let Some(written) = arguments.write_host_script() {
-        return written.map(|()| None).map_err(fatal);
+        return line.check_supported().and(written).map(|()| None).map_err(fatal);
     }
     arguments.time.as_deref().map_or(Ok(()), time_table::start).map_err(fatal)?;
-    let (inspection, repro, trace) =
-        (take(&mut arguments.inspection), arguments.repro.take(), arguments.trace.take());
+    let (inspection, repro, trace, mode) =
+        (take(&mut arguments.inspection), arguments.repro.take(), arguments.trace.take(), arguments.nvlink);
     let held = in_memory.unwrap_or_default();
-    let inputs = held.iter().map(|(name, _)| name.into()).chain(line.inputs).collect();
+    let inputs = held.iter().map(|(name, _)| name.into()).chain(line.inputs.iter().cloned()).collect();
     let Some(options) = arguments.into_options(program, inputs, in_memory.is_some()).map_err(fatal)? else {
         return diagnostics.stop_at(Severity::DeferredError).map(|()| None);
     };
-    if repro.is_some() && in_memory.is_some() {
-        return Err(fatal(catalogue::BAD_OPTION.with("--repro needs inputs and an output that are files")));
+    for (option, is_given) in [("--repro", repro.is_some()), ("--nvlink", mode.is_some())] {
+        if is_given && in_memory.is_some() {
+            return Err(fatal(
+                catalogue::BAD_OPTION.with(format!("{option} needs inputs and an output that are files")),
+            ));
+        }
     }
     // Before the link, which may be one that crashes.
     let repro = repro
         .map(|path| Repro::write(&path, &line.options, &options, &pipeline))
         .transpose()
         .map_err(fatal)?;
-
-    let storage = Storage::default();
-    let mut link = Link::new(&options, diagnostics, &storage);
-    for &(name, bytes) in held {
-        if link.inputs_in_memory.insert(name.as_ref(), bytes).is_some() {
-            return Err(fatal(catalogue::BAD_OPTION.with(format!("Two inputs are named '{name}'"))));
-        }
+    let job = Job { line, options, pipeline, inspection, repro, trace, held, is_command };
+    if in_memory.is_some() {
+        return job.run(diagnostics, true, output::commit_without_cubin).map(Some);
     }
-    let mut run = || diagnostics.with_progress(|| pipeline.run(&mut link, &inspection));
-    let outcome = match trace {
-        Some(path) => trace::record(&path, diagnostics, run),
-        None => run(),
-    };
-    repro.iter().flat_map(|repro| repro.gaps(&link.inputs.added)).for_each(|gap| diagnostics.emit(gap));
-    let outcome = outcome.and_then(|()| crate::output::commit(&mut link));
-    if is_command {
-        // Unlike memory, a file that was not committed has to be removed.
-        drop(take(&mut link.outputs));
-        let _ = ManuallyDrop::new(link);
-        let _ = ManuallyDrop::new(storage);
+    match mode {
+        None => job.run(diagnostics, false, output::commit),
+        Some(mode) => job.run_with_nvlink(mode, diagnostics),
     }
-    outcome
+    .map(|()| None)
 }
 
 /// Sets up the sinks, and then the policy, which can name the codes of plugins.

@@ -36,7 +36,7 @@ pub fn refuse_pseudo_instructions(link: &Link<'_>) -> Result<(), Diagnostic> {
             );
             return Err(catalogue::PASS_FAULT
                 .with(text)
-                .note("put the pass 'expand' after it, or use --pipeline reschedule"));
+                .cure("put the pass 'expand' after it, or use --pipeline reschedule"));
         }
     }
     Ok(())

@@ -136,7 +136,7 @@ impl<'m> Mender<'m, '_> {
                 ranges.iter().flat_map(|&at| [at, at + 4]).for_each(|at| change_word(&mut bytes, at, &moved));
             }
         });
-        whole.ok_or_else(|| cubin::Error(format!("its {} is damaged", names::REGISTER_PLACES)))?;
+        whole.ok_or_else(|| cubin::Error::Malformed(format!("its {} is damaged", names::REGISTER_PLACES)))?;
         self.set_contents(id, bytes);
         Ok(())
     }

@@ -3,9 +3,13 @@
 use super::{Descriptor, Severity};
 
 macro_rules! catalogue {
-    ($($name:ident = $severity:ident $code:literal, $explanation:literal;)*) => {
-        $(pub static $name: Descriptor =
-            Descriptor { code: $code, severity: Severity::$severity, explanation: $explanation };)*
+    ($($name:ident = $severity:ident $code:literal, $explanation:literal $(, cure: $cure:literal)?;)*) => {
+        $(pub static $name: Descriptor = Descriptor {
+            code: $code,
+            severity: Severity::$severity,
+            explanation: $explanation,
+            cure: concat!($($cure)?),
+        };)*
         pub static ALL: &[&Descriptor] = &[$(&$name),*];
     };
 }
@@ -14,27 +18,57 @@ catalogue! {
     // The command line
     BAD_OPTION = Fatal "bad-option",
         "An option is unknown, lacks its value, has a wrong one, or conflicts with another. `warpld --help` \
-         lists them. Options also come from WARPLD_FLAGS and from options files.";
+         lists them. Options also come from WARPLD_FLAGS and from options files.",
+        cure: "change the option; warpld --help lists them all";
     OPTION_REDEFINED = Warning "option-redefined",
         "An option that takes one value was given two different ones, and the last is used. Build systems \
-         often add their own -arch after yours.";
+         often add their own -arch after yours.",
+        cure: "give the option once";
     OPTION_INCOMPLETE = Warning "option-incomplete",
         "The option does less on this architecture than on older ones, in nvlink too.";
     UNSUPPORTED = Fatal "unsupported",
         "nvlink has this option or input format, and warpld does not. It is refused because ignoring it \
-         could give a wrong cubin.";
+         could give a wrong cubin.",
+        cure: "do without it, or let nvlink do this link with --nvlink=fallback";
     NO_TOOLKIT = Fatal "no-toolkit",
         "PTX and LTO IR are compiled by a CUDA toolkit's own programs, and an overlay needs a toolkit too. \
-         Name one with --cuda, CUDA_HOME or CUDA_PATH, or put its nvcc on PATH.";
+         Name one with --cuda, CUDA_HOME or CUDA_PATH, or put its nvcc on PATH.",
+        cure: "name the toolkit's folder with --cuda or CUDA_HOME";
     OVERLAY_FAILED = Fatal "overlay-failed",
-        "`warpld overlay` needs a toolkit with nvcc, and a folder that is new, empty or an earlier overlay.";
+        "`warpld overlay` needs a toolkit with nvcc, and a folder that is new, empty or an earlier overlay.",
+        cure: "name a folder that is new, empty or an overlay, and a whole toolkit with --cuda";
+    OVERLAY_UNCHECKED = Warning "overlay-unchecked",
+        "`warpld overlay` asks the overlay's nvcc which linker it would run, and nvcc did not answer. It needs \
+         a host compiler even for that.",
+        cure: "make the overlay again where nvcc works, or check a program with warpld identify";
     SCAFFOLD_FAILED = Fatal "scaffold-failed",
-        "`warpld new-plugin` needs a folder that is new or empty, and whose name can be that of a pass.";
+        "`warpld new-plugin` needs a folder that is new or empty, and whose name can be that of a pass.",
+        cure: "name another folder";
+
+    // NVIDIA's linker
+    NVLINK_DIFFERS = Warning "nvlink-differs",
+        "Under --nvlink=compare, nvlink and warpld did not do the same. The output is nvlink's. The manual lists \
+         the deliberate differences, and any other is a bug in warpld.",
+        cure: "unless the manual lists this difference, please report it with an archive from --repro";
+    NVLINK_REGENERATED = Info "nvlink-regenerated",
+        "From sm_100 nvlink makes the machine code anew from the Mercury capsule, and warpld keeps the \
+         compiler's. Where that gives other instructions, --nvlink=compare checks all but the machine code.";
+    NVLINK_FALLBACK = Warning "nvlink-fallback",
+        "warpld refused the link as unsupported, and --nvlink=fallback has handed it to nvlink.";
+    NVLINK_SAID = Info "nvlink-said",
+        "What nvlink printed under --nvlink.";
+    NVLINK_REFUSED = Error "nvlink-refused",
+        "nvlink ran under --nvlink, and the link failed. The following lines are its own.",
+        cure: "mend what nvlink names, or link without --nvlink";
+    NVLINK_FAILED = Fatal "nvlink-failed",
+        "--nvlink needs the nvlink of a real toolkit, and none could be run.",
+        cure: "name a toolkit that has NVIDIA's nvlink with --cuda, or leave out --nvlink";
 
     // Pipelines and plugins
     BAD_PIPELINE = Fatal "bad-pipeline",
         "The pipeline file, a plugin or an option for passes is wrong. All are checked before any input is \
-         read. `warpld passes` lists the passes with their stages and options.";
+         read. `warpld passes` lists the passes with their stages and options.",
+        cure: "change the pipeline; warpld passes lists the passes with their stages and options";
     UNUSED_PLUGIN = Warning "unused-plugin",
         "Loading a plugin only offers its passes. Add one with --pass, or list it under `passes` in the \
          pipeline file.";
@@ -43,44 +77,81 @@ catalogue! {
     PASS_WARNING = Warning "pass-warning",
         "A pass warns of something, under no code of its own. The text starts with the pass's name.";
     PASS_ERROR = Error "pass-error",
-        "A pass has failed or has found an error. Its own documentation says what to change.";
+        "A pass has failed or has found an error. Its own documentation says what to change.",
+        cure: "change what the pass objects to, or leave the pass out";
     PASS_FAULT = Fatal "pass-fault",
         "A pass broke a rule of the plugin ABI, or asked for an edit that would make the cubin wrong. \
-         Report it to the plugin's author.";
+         Report it to the plugin's author.",
+        cure: "leave the pass out, and tell its author";
     PLUGIN_CRASHED = Fatal "plugin-crashed",
         "The process got a fatal signal while a plugin's code was running. Report it to the plugin's \
-         author, with an archive from --repro.";
+         author, with an archive from --repro.",
+        cure: "leave the plugin out, and send its author an archive from --repro";
     PASS_TIME = Info "pass-time",
         "The wall time of one step, for --time-passes.";
 
     // Inputs
     UNREADABLE_INPUT = Fatal "unreadable-input",
-        "A file that the command line or a thin archive names could not be opened, or was written to during the link.";
+        "A file that the command line or a thin archive names could not be opened, or was written to during the link.",
+        cure: "correct the path, or build that file before this link";
     BAD_INPUT = Fatal "bad-input",
         "A file is truncated, damaged, already linked, or holds something that warpld cannot link rightly. \
-         Rebuild it; an interrupted build often leaves such files.";
+         Rebuild it; an interrupted build often leaves such files.",
+        cure: "build the file again, or take it off the command line";
+    HOST_LTO = Fatal "host-lto",
+        "Under -flto the host compiler keeps an object's device code inside its own bytecode, where no device \
+         linker can read it. The kernels would be lost.",
+        cure: "compile it with -Xcompiler -fno-lto, or keep -flto and add -Xcompiler -ffat-lto-objects";
+    MODULE_ID_CLASH = Error "module-id-clash",
+        "Host code registers each file's device code under an id that nvcc makes of the file's name and its \
+         first definition, or else of a random number. Two different files have one id.",
+        cure: "give each a -frandom-seed of its own, or a source file with another name";
+    LINKED_TWICE = Warning "linked-twice",
+        "A shared library on the link line has device-linked an object that this link has too. The process \
+         would have two copies of its device variables, and two registration functions of one name.",
+        cure: "device-link the object in one of the two only";
+    UNKNOWN_ATTRIBUTE = Warning "unknown-attribute",
+        "A function has an attribute that no known release writes. It stays with the function, but if the \
+         kernels that call the function should have it too, they now lack it.",
+        cure: "use a newer warpld, or check the link with --nvlink=compare";
+    WORKAROUND_NOT_APPLIED = Warning "workaround-not-applied",
+        "The toolkit is newer than the one that compiled a function, and its nvlink would change the function's \
+         code to avoid a fault of the hardware. warpld keeps the code as it is.",
+        cure: "compile that file with the link's toolkit";
+    VIRTUAL_ARCH_LOWERED = Warning "virtual-arch-lowered",
+        "A linked cubin has one virtual architecture, the lowest of its inputs'. CUB and Thrust read it back \
+         when the program runs, to choose among the variants that they were compiled with.";
     WRONG_ARCH = Fatal "wrong-arch",
         "A cubin holds code for one architecture, and that code does not run on the target. Compile it with \
-         the link's -arch.";
+         the link's -arch.",
+        cure: "compile it with the link's -arch";
     NEWER_INPUT = Fatal "newer-input",
         "A file comes from a later CUDA release than --cuda-api-version allows, or holds something new that \
-         warpld does not know. Use a newer warpld, or compile with an older toolkit.";
+         warpld does not know. Use a newer warpld, or compile with an older toolkit.",
+        cure: "compile it with an older toolkit, or use a newer warpld";
     UNCHECKED_RELEASE = Warning "unchecked-release",
         "A file comes from a CUDA release that this warpld has not been compared with. It holds nothing \
          unknown, so it is linked.";
     NEEDS_FINALIZER = Fatal "needs-finalizer",
-        "nvlink would regenerate this code for the target, and warpld keeps code as ptxas made it. Compile \
-         for the target itself, or add PTX.";
+        "The code is for an earlier GPU of the target's family, and has an instruction that warpld cannot make \
+         right for the target. nvlink would regenerate it from the capsule.",
+        cure: "compile it for the target, or let nvlink do this link with --nvlink=fallback";
     NO_CAPSULE = Warning "no-capsule",
         "From sm_100 a cubin can hold a Mercury capsule, which lets a driver regenerate the code for \
          related GPUs. This output cannot have one, so it runs on its own architecture only. \
          --binary-kind=sass asks for that.";
     CAPSULE_REQUIRED = Error "capsule-required",
         "--binary-kind=capmerc asks for a Mercury capsule, but an input has none, or a pass has changed the \
-         code that it describes.";
+         code that it describes.",
+        cure: "leave out --binary-kind=capmerc";
     NO_CODE_FOR_ARCH = Warning "no-code-for-arch",
         "A fatbin has no machine code or PTX that fits the target, so nothing of it is linked. Add the \
-         target to that file's -gencode options.";
+         target to that file's -gencode options.",
+        cure: "add the target to that file's -gencode options";
+    MEMBER_WITHOUT_CODE = Info "member-without-code",
+        "Host code uses a member of an archive that has no device code for the target, so the member's kernels \
+         cannot be launched on such a GPU. nvlink says nothing of this.",
+        cure: "if the program launches its kernels on this GPU, add the target to its -gencode options";
     UNKNOWN_ARCH = Warning "unknown-arch",
         "warpld has tables of instructions for sm_75 to sm_121, and cannot print code for other targets.";
     INPUT_LINKED = Info "input-linked",
@@ -95,7 +166,8 @@ catalogue! {
         "-dlto was given to the link, but to none of the compilations.";
     LTO_NEEDED = Fatal "lto-needed",
         "A file holds only LTO IR for the target. Link with -dlto, or compile it to machine code or PTX \
-         too.";
+         too.",
+        cure: "link with -dlto";
     LTO_OPTION_SPREAD = Info "lto-option-spread",
         "LTO compiles all inputs as one, so an option that only some were compiled with applies to all.";
     LTO_DROPS_CHECKS = Warning "lto-drops-checks",
@@ -103,28 +175,38 @@ catalogue! {
          options. It adds no canaries to a whole program.";
     LTO_OPTION_MISMATCH = Fatal "lto-option-mismatch",
         "LTO compiles all inputs as one, and they were compiled with options that contradict each other. \
-         Give all the same.";
+         Give all the same.",
+        cure: "compile all files with the same value";
+    LTO_MISMATCH = Warning "lto-mismatch",
+        "Files disagree about a function's prototype or a variable's size. Without -dlto that is an error. With \
+         it the compiler says nothing, and may drop the code that uses the name.",
+        cure: "declare it once, in a header that both files include, and compile them again";
     COMPILER_INFO = Info "compiler-info",
         "What ptxas or NVVM printed while it compiled PTX or LTO IR.";
     COMPILER_WARNING = Warning "compiler-warning",
         "ptxas or NVVM warned while it compiled PTX or LTO IR. The following lines are its own.";
     COMPILER_FAILED = Fatal "compiler-failed",
-        "A compiler that the link needs did not run, or refused its input. The following lines are its own.";
+        "A compiler that the link needs did not run, or refused its input. The following lines are its own.",
+        cure: "mend what the compiler names, or give --cuda the toolkit that compiled the inputs";
 
     // Symbols
     MULTIPLE_DEFINITION = Error "multiple-definition",
         "Two files define one name. If the definition is in a header, make it inline or static, or move it \
          to one source file. Unlike a host link, a device link takes every member of an archive, so two \
-         archives can clash too.";
+         archives can clash too.",
+        cure: "keep one definition, or make it inline or static";
     DECLARATION_MISMATCH = Error "declaration-mismatch",
         "Files disagree about a name's size, memory space, prototype, or whether it is __global__ or \
-         __managed__. Declare it once in a header that all of them include, and rebuild stale objects.";
+         __managed__. Declare it once in a header that all of them include, and rebuild stale objects.",
+        cure: "declare it once, in a header that both files include, and compile them again";
     MERGE_FAILED = Fatal "merge-failed",
-        "The inputs' symbols could not be merged, for the reasons given before this message.";
+        "The inputs' symbols could not be merged, for the reasons given before this message.",
+        cure: "mend the errors above";
     UNDEFINED_REFERENCE = Error "undefined-reference",
         "Device code uses a name that no input defines. The definition must be __device__ code that is not \
          static, be compiled with -rdc=true for the target, and be in an object or a static library on the \
-         link line. A template must be instantiated in the file that defines it.";
+         link line. A template must be instantiated in the file that defines it.",
+        cure: "define it as device code in a file compiled with -rdc=true, and add that file to the link";
     ADDRESS_NEVER_CALLED = Warning "address-never-called",
         "A function stays in the output because its address is taken, but no call through a pointer has its \
          prototype. Shown with --extra-warnings.";
@@ -133,27 +215,35 @@ catalogue! {
     TOO_MANY_REGISTERS = Error "too-many-registers",
         "A kernel's register cap, from __launch_bounds__, __maxnreg__ or -maxrregcount, also binds \
          everything that it calls, but functions in other files were compiled without knowing it. Compile \
-         them with -maxrregcount, raise the cap, or link with -dlto.";
+         them with -maxrregcount, raise the cap, or link with -dlto.",
+        cure: "compile the function with -maxrregcount, or raise the kernel's cap";
     REGISTERS_RAISED = Remark "registers-raised",
         "A kernel is launched with more registers than its own code needs, because of a function that it \
          can call. That may lower its occupancy.";
     UNKNOWN_STACK_SIZE = Warning "unknown-stack-size",
         "A kernel can reach a cycle of calls, so its stack has no bound that the linker can find. A call \
          through a pointer counts as going to every function of its prototype whose address is taken. If \
-         the default stack is too small, set cudaLimitStackSize.";
+         the default stack is too small, set cudaLimitStackSize.",
+        cure: "remove the recursion, or set cudaLimitStackSize to what the program needs";
     TOO_MUCH_SHARED = Error "too-much-shared",
         "A kernel's static shared memory is that of all functions that it can call, plus gaps where a \
          variable must have the same offset as in other kernels. Shrink the variables, or use extern \
-         __shared__ memory, whose limit can be raised.";
+         __shared__ memory, whose limit can be raised.",
+        cure: "shrink the variables, or move some to extern __shared__ memory";
+    MIXED_CTA_GROUPS = Error "mixed-cta-groups",
+        "All tcgen05 instructions that a kernel can reach must have the same .cta_group.",
+        cure: "give all of them the same .cta_group, or call them from different kernels";
     TOO_MUCH_CONSTANT = Error "too-much-constant",
         "All __constant__ variables of a link share one bank of 64 KiB, used or not, and so do the literals \
-         and jump tables of a kernel and its callees. Move large tables to __device__ memory.";
+         and jump tables of a kernel and its callees. Move large tables to __device__ memory.",
+        cure: "move the largest variables from __constant__ to __device__ memory";
     FIXED_OFFSETS = Warning "fixed-offsets",
         "nvlink -r writes offsets in constant and shared memory into the code, and this link may have moved \
          that data. Link the original objects, or make the partial link with warpld.";
     BAD_RELOCATION = Error "bad-relocation",
         "A reference cannot be filled in: the value does not fit the instruction, or its type does not suit \
-         the symbol. nvlink would cut the value short without a word.";
+         the symbol. nvlink would cut the value short without a word.",
+        cure: "compile the file again, and report this with an archive from --repro if it stays";
 
     // Reports
     RESOURCE_USAGE = Info "resource-usage",
@@ -172,9 +262,12 @@ catalogue! {
     // The run itself
     UNWRITABLE_OUTPUT = Fatal "unwritable-output",
         "An output could not be written, or the program is beyond what a cubin can describe. An older file \
-         of that name is left as it was.";
+         of that name is left as it was.",
+        cure: "name a file in a folder that exists, can be written and has room";
     OUT_OF_MEMORY = Fatal "out-of-memory",
-        "The system refused warpld more memory. Raise the limit, or run fewer links at once.";
+        "The system refused warpld more memory. Raise the limit, or run fewer links at once.",
+        cure: "raise the limit on memory, or run fewer links at once";
     INTERNAL_ERROR = Fatal "internal-error",
-        "This is a bug in warpld. Please report it, with an archive from --repro.";
+        "This is a bug in warpld. Please report it, with an archive from --repro.",
+        cure: "please report this, with an archive from --repro";
 }

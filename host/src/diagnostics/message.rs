@@ -45,12 +45,21 @@ pub struct Descriptor {
     pub severity: Severity,
     /// What `warpld explain` prints.
     pub explanation: &'static str,
+    /// What the user can change, unless a message knows better. It may be empty.
+    pub cure: &'static str,
 }
 
 impl Descriptor {
     /// A message of this kind. Where nvlink has the same message, `text` is nvlink's.
     pub fn with(&'static self, text: impl Into<String>) -> Diagnostic {
-        Diagnostic { descriptor: self, text: text.into(), notes: Vec::new(), source: None }
+        Diagnostic {
+            descriptor: self,
+            text: text.into(),
+            notes: Vec::new(),
+            cure: None,
+            source: None,
+            is_unsupported: false,
+        }
     }
 }
 
@@ -61,8 +70,12 @@ pub struct Diagnostic {
     pub descriptor: &'static Descriptor,
     pub text: String,
     pub notes: Vec<String>,
+    /// The last note, in place of the descriptor's.
+    pub cure: Option<Box<str>>,
     /// The first source line that the notes show.
     pub source: Option<Box<SourceLine>>,
+    /// Whether the fault is warpld's lack of a feature, so that nvlink may do better.
+    pub is_unsupported: bool,
 }
 
 impl Diagnostic {
@@ -78,9 +91,24 @@ impl Diagnostic {
         self
     }
 
+    /// Says what the user can change.
+    pub fn cure(self, cure: impl Into<String>) -> Self {
+        Self { cure: Some(cure.into().into()), ..self }
+    }
+
+    /// Marks it as one after which `--nvlink=fallback` hands the link over.
+    pub fn unsupported(self) -> Self {
+        Self { is_unsupported: true, ..self }
+    }
+
     pub(super) fn at(self, severity: Severity) -> Message {
-        let Self { descriptor, text, notes, source } = self;
-        Message { severity, code: descriptor.code, text, notes, source: source.map(|line| *line) }
+        let Self { descriptor, text, mut notes, cure, source, is_unsupported } = self;
+        let cure = cure.as_deref().unwrap_or(descriptor.cure);
+        if !cure.is_empty() {
+            notes.push(cure.into());
+        }
+        let source = source.map(|line| *line);
+        Message { severity, code: descriptor.code, text, notes, source, is_unsupported }
     }
 }
 
@@ -104,8 +132,9 @@ pub struct Message {
     pub code: &'static str,
     /// One line, in nvlink's words where nvlink has the same message.
     pub text: String,
-    /// Further lines that explain it.
+    /// Further lines that explain it. The last of an error says what to change.
     pub notes: Vec<String>,
     /// The line that it is about, if the inputs have line tables.
     pub source: Option<SourceLine>,
+    pub(crate) is_unsupported: bool,
 }

@@ -16,19 +16,21 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use message::{Descriptor, Diagnostic, Message, Severity, SourceLine};
-pub use names::{cause, demangled, is_file_scoped, nearest, printable, qualified, readable, text};
+pub use names::{brief, cause, demangled, is_file_scoped, nearest, printable, qualified, readable, text};
 pub use policy::{DEFAULT_ERROR_LIMIT, Policy};
 use progress::Progress;
 pub use render::{Format, Renderer, terminal_has_color};
 
 /// An explanation may take a sweep over the program, so only this many of one code get one.
-const EXPLAINED: usize = 30;
+pub const EXPLAINED: usize = 30;
 
 /// Proof that a failure has been reported, and how the run ends.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Failure {
     Errors,
     Fatal,
+    /// For a subcommand whose exit status is its answer.
+    Status(u8),
 }
 
 /// The result of work that reports its own problems.
@@ -100,6 +102,16 @@ impl Diagnostics<'_> {
         match self.callback {
             Some(callback) => callback(message),
             None => self.progress.print(&self.renderer.render(message)),
+        }
+    }
+
+    /// Shows messages that other diagnostics with the same policy have held back.
+    pub fn replay(&self, messages: &[Message]) {
+        for message in messages {
+            let mut tally = self.tally();
+            tally.worst = tally.worst.max(Some(message.severity));
+            drop(tally);
+            self.deliver(message);
         }
     }
 

@@ -9,6 +9,9 @@ const MAX_MANGLED_LENGTH: usize = 1 << 16;
 /// Substitutions let a short name stand for an exponentially long one.
 const MAX_DEMANGLED_LENGTH: usize = 1 << 18;
 
+/// Longer names lose their template arguments in notes.
+const BRIEF_LENGTH: usize = 100;
+
 /// A name as it is.
 pub fn text(name: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(name)
@@ -22,6 +25,39 @@ pub fn demangled(name: &[u8]) -> String {
 /// A name as its source spells it, without what nvcc adds to keep those of different files apart.
 pub fn readable(name: &[u8]) -> String {
     without_file_namespaces(&demangled(undecorated(name)))
+}
+
+/// [`readable`], with as few template arguments left out as make it short. The innermost go first.
+pub fn brief(name: &[u8]) -> String {
+    const MOST_LEVELS: usize = 4;
+    let mut name = readable(name);
+    for levels in (0..=MOST_LEVELS).rev() {
+        if name.len() > BRIEF_LENGTH {
+            name = without_arguments_below(&name, levels).unwrap_or(name);
+        }
+    }
+    name
+}
+
+/// Keeps this many levels of template arguments. `None` if the brackets do not pair up.
+fn without_arguments_below(name: &str, levels: usize) -> Option<String> {
+    let (mut short, mut depth) = (String::new(), 0_usize);
+    for (at, character) in name.char_indices() {
+        let is_operator = || name[..at].trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
+        if character == '>' && !is_operator() {
+            depth = depth.checked_sub(1)?;
+        }
+        if depth <= levels {
+            short.push(character);
+        }
+        if character == '<' && !is_operator() {
+            if depth == levels {
+                short += "...";
+            }
+            depth += 1;
+        }
+    }
+    (depth == 0).then_some(short)
 }
 
 /// [`readable`], without parameters and result.
@@ -104,6 +140,14 @@ pub fn nearest<'k>(name: &str, known: impl Iterator<Item = &'k str>) -> Option<&
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn template_arguments_are_left_out_from_the_inside() {
+        let name = "run<For<Range<int>, Body<float>>>(A<int>::operator->, int)";
+        assert_eq!(without_arguments_below(name, 1).unwrap(), "run<For<...>>(A<int>::operator->, int)");
+        assert_eq!(without_arguments_below(name, 0).unwrap(), "run<...>(A<...>::operator->, int)");
+        assert_eq!(without_arguments_below("f<(a<b)>()", 0), None);
+    }
 
     #[test]
     fn nvcc_decorations_are_removed() {

@@ -6,6 +6,7 @@ use super::{Descriptor, Severity};
 
 pub const DEFAULT_ERROR_LIMIT: usize = 30;
 
+#[derive(Clone)]
 pub struct Policy {
     pub show_notes: bool,
     pub show_remarks: bool,

@@ -65,7 +65,15 @@ impl Renderer {
         let (program, label) = (self.program, message.severity.label());
         let mut lines =
             format!("{program} {style}{label:8}{style:#}: {}{target}\n", printable(&message.text));
-        lines.extend(message.notes.iter().map(|note| format!("{program} {:8}. {}\n", "", printable(note))));
+        let mut notes: Vec<_> = message.notes.iter().map(|note| printable(note)).collect();
+        // The first line stays as nvlink has it, for the tools that read it.
+        if message.severity >= Severity::Warning {
+            match notes.last_mut() {
+                Some(last) => *last += &format!(" [{}]", message.code),
+                None => notes.push(format!("[{}]", message.code)),
+            }
+        }
+        lines.extend(notes.iter().map(|note| format!("{program} {:8}. {note}\n", "")));
         lines
     }
 

@@ -89,7 +89,9 @@ impl Explainer<'_, '_> {
     pub fn bank_too_large(&self, diagnostic: Diagnostic, kernel: FunctionId, is_pool: bool) -> Diagnostic {
         let program = &self.link.program;
         if !is_pool {
-            return diagnostic.note(format!("these are the parameters of {}", self.function_name(kernel)));
+            let diagnostic =
+                diagnostic.note(format!("these are the parameters of {}", self.function_name(kernel)));
+            return diagnostic.cure("pass the large parameters through a pointer");
         }
         let paths = self.link.live.graph.paths_from([kernel]);
         let pools = paths
@@ -98,5 +100,6 @@ impl Explainer<'_, '_> {
         let describe =
             |&user: &FunctionId| format!("{}, in '{}'", self.chain(&paths.to(user)), self.file(user));
         largest(diagnostic.note("these are the literals and jump tables of:"), pools.collect(), describe)
+            .cure("compile these files with -Xptxas --disable-optimizer-constants")
     }
 }

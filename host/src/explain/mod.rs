@@ -2,6 +2,7 @@
 //!
 //! All that is looked up here is looked up on demand, so a link without messages pays nothing.
 
+mod absence;
 mod liveness;
 mod memory;
 mod resources;
@@ -15,9 +16,10 @@ use cubin::debug::source::SourceMap;
 use cubin::elf::Home;
 use foldhash::HashMap;
 
+pub use absence::Absence;
 pub use liveness::why_live;
 
-use crate::diagnostics::readable;
+use crate::diagnostics::brief;
 use crate::link::Link;
 use crate::link::graph::{Hop, Paths};
 use crate::model::{FunctionId, ModuleId, SectionId, SymbolId, SymbolKind};
@@ -45,7 +47,7 @@ impl<'l, 'a> Explainer<'l, 'a> {
     }
 
     fn name(&self, symbol: SymbolId) -> String {
-        readable(self.link.program.symbols[symbol].name)
+        brief(self.link.program.symbols[symbol].name)
     }
 
     fn function_name(&self, function: FunctionId) -> String {

@@ -1,27 +1,33 @@
 //! Registers and stack: the calls that lead to the function at fault.
 
-use super::Explainer;
+use super::{Explainer, Place};
 use crate::diagnostics::Diagnostic;
 use crate::link::graph::Hop;
 use crate::model::FunctionId;
 
 impl Explainer<'_, '_> {
-    /// Points at the last call of a chain.
-    fn last_call(&self, diagnostic: Diagnostic, hops: &[Hop]) -> Diagnostic {
-        let Some([caller, callee]) = hops.last_chunk() else { return diagnostic };
+    /// Where the last call of a chain is, unless it goes through a pointer.
+    fn call_site(&self, hops: &[Hop]) -> Option<Place> {
+        let [caller, callee] = hops.last_chunk().filter(|[_, callee]| !callee.is_indirect)?;
         let (program, resolution) = (&self.link.program, &self.link.resolution);
         let is_callee = |symbol| resolution.function(program, symbol) == Some(callee.function);
-        match self
-            .reference(program.functions[caller.function].code, is_callee)
-            .filter(|_| !callee.is_indirect)
-        {
-            Some(place) => self.point_at(
-                diagnostic,
-                &format!("{} is called", self.function_name(callee.function)),
-                place,
-            ),
-            None => diagnostic,
+        self.reference(program.functions[caller.function].code, is_callee)
+    }
+
+    /// Points at the last call of a chain that is not made by a toolkit's header.
+    pub(super) fn last_call_of_user(&self, diagnostic: Diagnostic, mut hops: &[Hop]) -> Diagnostic {
+        while let Some(place) = self.call_site(hops) {
+            let (callee, callers) = (hops[hops.len() - 1], &hops[..hops.len() - 1]);
+            if !self.is_toolkit_code(place) {
+                return self.point_at(
+                    diagnostic,
+                    &format!("{} is called", self.function_name(callee.function)),
+                    place,
+                );
+            }
+            hops = callers;
         }
+        diagnostic
     }
 
     pub fn register_chain(
@@ -31,7 +37,7 @@ impl Explainer<'_, '_> {
         callee: FunctionId,
     ) -> Diagnostic {
         let hops = self.link.live.graph.paths_from([kernel]).to(callee);
-        self.last_call(diagnostic.note(format!("the calls are {}", self.chain(&hops))), &hops)
+        self.last_call_of_user(diagnostic.note(format!("the calls are {}", self.chain(&hops))), &hops)
     }
 
     pub fn too_many_registers(
@@ -41,7 +47,7 @@ impl Explainer<'_, '_> {
         callee: FunctionId,
         limit: u32,
     ) -> Diagnostic {
-        self.register_chain(diagnostic, kernel, callee).note(format!(
+        self.register_chain(diagnostic, kernel, callee).cure(format!(
             "compile '{}' with -maxrregcount={limit}, or raise the cap of {}",
             self.file(callee),
             self.function_name(kernel)
@@ -68,7 +74,7 @@ impl Explainer<'_, '_> {
             "a call through a pointer may go to any function of its prototype whose address is taken"
                 .to_owned()
         });
-        self.last_call(
+        self.last_call_of_user(
             diagnostic.note(format!("the cycle is {}", self.chain(&cycle))).notes(through_pointer),
             &cycle,
         )

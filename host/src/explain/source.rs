@@ -8,7 +8,7 @@ use std::rc::Rc;
 use cubin::debug::source::{self, Frame, SourceMap};
 
 use super::{Explainer, Place};
-use crate::diagnostics::{Diagnostic, SourceLine, readable, text};
+use crate::diagnostics::{Diagnostic, SourceLine, brief, text};
 use crate::model::{ModuleId, Role, SymbolId};
 
 const MORE_WITH_LINES: &str = "compile with -lineinfo to see source lines here";
@@ -21,6 +21,16 @@ fn path<'m>(frame: &Frame<'m>) -> &'m Path {
 
 fn position(frame: &Frame<'_>) -> String {
     format!("{}:{}", path(frame).display(), frame.line)
+}
+
+/// Whether the line is in one of a CUDA toolkit's headers, here or on the machine that compiled it.
+fn is_in_toolkit(frame: &Frame<'_>) -> bool {
+    const FOLDERS: [&str; 5] =
+        ["-linux/include/", "/nvidia/cu13/", "/include/cccl/", "/include/crt/", "/cuda/include/"];
+    let name = text(&frame.file.path);
+    // Debian puts them in /usr/include, where the user's own are not either.
+    FOLDERS.iter().any(|folder| name.contains(folder))
+        || path(frame).ancestors().skip(1).any(|folder| folder.join("cuda_runtime.h").is_file())
 }
 
 /// `None` unless the file is there and, as far as can be told, as it was compiled.
@@ -70,16 +80,32 @@ impl Explainer<'_, '_> {
         };
         let map = self.source_map(section.module);
         let frames = map.frames(source::address(function.index(), place.offset));
-        let Some(innermost) = frames.first() else {
+        if frames.is_empty() {
             return suggest_lines(diagnostic.note(format!("{lead} in {holder_name}, in '{file}'")));
-        };
-        let name = |frame: &Frame<'_>| frame.inlined.map_or_else(|| holder_name.clone(), readable);
-        let inlining = frames.array_windows().map(|[inner, outer]| {
+        }
+        let name = |frame: &Frame<'_>| frame.inlined.map_or_else(|| holder_name.clone(), brief);
+        // The user can change their own line, and not the toolkit's that it leads to.
+        let (headers, own) =
+            frames.split_at(frames.iter().position(|frame| !is_in_toolkit(frame)).unwrap_or(0));
+        let mut diagnostic = show(diagnostic, lead, file, &own[0]);
+        if let (Some(inner), Some(outer)) = (headers.first(), headers.last()) {
+            diagnostic = diagnostic.note(format!("  through {}, at {}", name(outer), position(inner)));
+        }
+        if let [only] = own {
+            return diagnostic.note(format!("  in {}", name(only)));
+        }
+        diagnostic.notes(own.array_windows().map(|[inner, outer]| {
             format!("  in {}, inlined from {} at {}", name(inner), name(outer), position(outer))
-        });
-        show(diagnostic, lead, file, innermost)
-            .notes(inlining)
-            .notes((frames.len() == 1).then(|| format!("  in {holder_name}")))
+        }))
+    }
+
+    /// Whether all that is known of `place` is a line in a toolkit's header.
+    pub(super) fn is_toolkit_code(&self, place: Place) -> bool {
+        let section = &self.link.program.sections[place.section];
+        let Role::Code(function) = section.role else { return false };
+        let map = self.source_map(section.module);
+        let frames = map.frames(source::address(function.index(), place.offset));
+        !frames.is_empty() && frames.iter().all(is_in_toolkit)
     }
 
     /// Adds `lead`, and where a function starts or a variable is declared.

@@ -22,9 +22,13 @@ impl Explainer<'_, '_> {
         let program = &self.link.program;
         let (name, uses): (_, Vec<_>) = (self.name(symbol), self.references(symbol).collect());
         for &place in uses.iter().take(SHOWN_USES) {
+            let user = program.sections[place.section].role.owner();
+            let chain = user.map(|user| self.chain_from_kernel(user)).unwrap_or_default();
+            if self.is_toolkit_code(place) {
+                diagnostic = self.last_call_of_user(diagnostic, &chain);
+            }
             diagnostic = self.point_at(diagnostic, &format!("{name} is used"), place);
-            let Some(user) = program.sections[place.section].role.owner() else { continue };
-            let chain = self.chain_from_kernel(user);
+            let Some(user) = user else { continue };
             if chain.len() > 1 {
                 diagnostic = diagnostic.note(format!("  reached by {}", self.chain(&chain)));
             } else if chain.is_empty() {

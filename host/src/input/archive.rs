@@ -8,7 +8,7 @@ use object::archive::{MAGIC, THIN_MAGIC};
 use object::read::archive::ArchiveFile;
 
 use super::Storage;
-use super::unit::Source;
+use super::source::{Source, unreadable};
 use crate::diagnostics::Diagnostic;
 
 pub fn is_archive(data: &[u8]) -> bool {
@@ -30,12 +30,14 @@ pub fn members<'a>(storage: &'a Storage, source: &Source<'a>) -> Result<Option<V
             member.map_err(|error| damaged(error).notes(archive.is_thin().then(|| nesting.into())))?;
         let file = Path::new(OsStr::from_bytes(member.name()));
         let name = format!("{}:{}", source.name, file.display());
-        members.push(if member.is_thin() {
-            Source::open(storage, &source.path.with_file_name(file), name)?
+        let (path, bytes) = if member.is_thin() {
+            let path = source.path.with_file_name(file);
+            let bytes = storage.open(&path).map_err(|error| unreadable(&name, &error))?;
+            (path, bytes)
         } else {
-            let bytes = source.bytes.part(member.data(data).map_err(damaged)?);
-            Source { name, path: source.path.join(file), bytes }
-        });
+            (source.path.join(file), source.bytes.part(member.data(data).map_err(damaged)?))
+        };
+        members.push(Source { name, path, bytes, is_member: true });
     }
     // A file that is cut between two members still parses, but its index points past the end.
     if let Some(symbol) = archive.symbols().map_err(damaged)?.and_then(Iterator::last) {

@@ -61,6 +61,7 @@ pub fn check_newer(program: &Program<'_>, allowed: Option<Release>) -> Result<()
         });
     unknown.map_or(Ok(()), |unknown| {
         Err(newer_than(Release::NEWEST_KNOWN)
-            .note(format!("it has the {unknown}, which this version of warpld does not know")))
+            .note(format!("it has the {unknown}, which this version of warpld does not know"))
+            .unsupported())
     })
 }

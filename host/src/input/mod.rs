@@ -1,47 +1,61 @@
 //! The `load` phase: from the paths on the command line to the program model.
 
 mod archive;
+mod device_code;
+mod earlier_links;
+pub mod files;
 mod format;
+mod host_object;
+pub mod host_symbols;
 mod lto;
 mod module;
 mod pick;
 mod ptx;
+mod skipped;
+mod source;
 pub mod standalone;
 mod storage;
 mod unit;
 mod unpack;
 
-use std::collections::HashSet;
 use std::mem::take;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use cubin::Release;
 use cubin::elf::Home;
+use cubin::host::ReferenceList;
+use foldhash::{HashMap, HashSet};
 
+pub use skipped::{Skip, Skipped};
+use source::Source;
+pub use source::unreadable;
 pub use storage::{Bytes, Storage};
-pub use unit::unreadable;
-use unit::{Reader, Source, Unit};
+use unit::{Code, Reader, Unit};
 pub use unpack::{Packed, cubins};
 
 use crate::diagnostics::{Diagnostic, Outcome, catalogue};
 use crate::link::Link;
 use crate::model::{Program, Provider};
-use crate::options::Options;
+
+/// The file of cudadevrt.
+const RUNTIME: &str = "libcudadevrt.a";
+/// Part of the module id of its one object.
+pub const RUNTIME_ID: &str = "_cuda_device_runtime_cu_";
 
 /// What the inputs say beyond their device code.
 #[derive(Default)]
 pub struct Inputs {
     /// The ids under which host code registers the modules, in link order.
     pub module_ids: Vec<String>,
-    /// Glob patterns for the kernels that host code names. `None` if some input might name any.
-    pub used_kernels: Option<Vec<Vec<u8>>>,
-    /// The same for variables. Only LTO uses them.
-    pub used_variables: Vec<Vec<u8>>,
+    /// Glob patterns for the kernels that host code names, and under LTO for the variables. `None` if
+    /// some input might name any.
+    pub references: Option<Vec<(ReferenceList, Vec<u8>)>>,
     /// The output, if LTO has made it and left nothing to link.
     pub finished: Option<Vec<u8>>,
-    /// Inputs that gave no code, each with the reason. One of them may explain an undefined symbol.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<Skipped>,
+    pub left_out: earlier_links::LeftOut,
+    /// Whether cudadevrt is on the command line.
+    pub is_runtime_offered: bool,
     /// cudadevrt, if it was offered and not needed.
     pub dropped_runtime: Option<PathBuf>,
     /// The files that passes have added.
@@ -51,42 +65,46 @@ pub struct Inputs {
 /// Reads all inputs in parallel.
 pub fn load(link: &mut Link<'_>) -> Outcome {
     let query = link.options.toolkit.ask_release();
-    let paths = paths(link.options, &mut link.inputs.skipped);
+    let paths = files::paths(link.options, &mut link.inputs.skipped);
     let (runtime, ordinary): (Vec<_>, Vec<_>) =
         paths.iter().enumerate().partition(|(_, path)| is_device_runtime(link, path));
+    link.inputs.is_runtime_offered = !runtime.is_empty();
     let mut units = read_files(link, &ordinary, link.options.compilers.lto.is_some());
     let release = query.answer();
-    link.inputs.used_kernels = used_kernels(&units);
-    link.diagnostics.emit_all(units.iter_mut().flat_map(|(_, unit)| take(&mut unit.diagnostics)))?;
+    link.inputs.references = references(&units);
+
+    // Without a registration file no host code follows, and nvlink links each module that it is given.
+    let mut linked_ids = HashMap::default();
+    if link.options.registration_file.is_some() {
+        linked_ids = earlier_links::linked_ids(&units);
+        earlier_links::leave_out(&mut units, &linked_ids, &mut link.inputs.left_out);
+        link.diagnostics.emit_all(earlier_links::check_shared_libraries(link, &units))?;
+        link.diagnostics.emit_all(earlier_links::register_once(&mut units))?;
+    }
+    link.diagnostics.emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))?;
+    report_unfit_members(link, &mut units);
     if link.options.compilers.lto.is_some() {
         optimise(link, &mut units, release.unwrap_or(Release::REFERENCE))?;
     }
-    // nvlink decides when it comes to cudadevrt. Later inputs can need it too.
-    let is_needed = |&(position, _): &(usize, _)| {
-        let earlier = &units[..units.partition_point(|&(other, _)| other < position)];
-        let leaves_undefined = |units: &[(usize, Unit<'_>)]| {
-            leaves_undefined(link, units.iter().flat_map(|(_, unit)| &unit.modules))
-        };
-        leaves_undefined(earlier) || earlier.len() < units.len() && leaves_undefined(&units)
-    };
-    if link.options.keep_system_libraries || runtime.first().is_some_and(is_needed) {
-        let runtime = read_files(link, &runtime, false);
-        if let Some(patterns) = &mut link.inputs.used_kernels {
-            patterns.extend(used_kernels(&runtime).into_iter().flatten());
+
+    if link.options.keep_system_libraries
+        || runtime.first().is_some_and(|&(at, _)| needs_runtime(link, &units, at))
+    {
+        let mut runtime = read_files(link, &runtime, false);
+        earlier_links::leave_out(&mut runtime, &linked_ids, &mut link.inputs.left_out);
+        if let Some(patterns) = &mut link.inputs.references {
+            patterns.extend(references(&runtime).into_iter().flatten());
         }
         units.extend(runtime);
-        units.sort_by_key(|&(position, _)| position);
+        units.sort_by_key(|unit| unit.position);
     } else {
         link.inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
     }
 
-    let (mut modules, mut diagnostics) = (Vec::new(), Vec::new());
-    for (_, unit) in units {
-        modules.extend(unit.modules);
-        diagnostics.extend(unit.diagnostics);
-        link.inputs.module_ids.extend(unit.module_ids);
-        link.inputs.skipped.extend(unit.skipped);
-    }
+    let mut diagnostics: Vec<_> = units.iter_mut().flat_map(Unit::take_diagnostics).collect();
+    link.inputs.skipped.extend(units.iter_mut().filter_map(Unit::take_skipped));
+    let (modules, module_ids) = modules_and_ids(units);
+    link.inputs.module_ids = module_ids;
     if link.inputs.finished.is_some() {
         // nvlink registers a whole program's modules backwards.
         link.inputs.module_ids.reverse();
@@ -96,24 +114,76 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
     let listed = link.program.modules.iter().filter(|_| link.options.list_inputs);
     diagnostics
         .extend(listed.map(|module| catalogue::INPUT_LINKED.with(format!("linking '{}'", module.name))));
-    diagnostics.extend(link.inputs.skipped.iter().map(|reason| catalogue::INPUT_SKIPPED.with(reason)));
+    diagnostics
+        .extend(link.inputs.skipped.iter().map(|input| catalogue::INPUT_SKIPPED.with(input.to_string())));
     link.diagnostics.emit_all(diagnostics)?;
     format::settle(link, release);
     Ok(())
 }
 
+fn modules_and_ids(units: Vec<Unit<'_>>) -> (Vec<Program<'_>>, Vec<String>) {
+    let (mut modules, mut ids) = (Vec::new(), Vec::new());
+    for piece in units.into_iter().flat_map(|unit| unit.pieces) {
+        ids.extend(piece.id);
+        if let Code::Module(module) = piece.code {
+            modules.push(module);
+        }
+    }
+    (modules, ids)
+}
+
+/// nvlink decides when it comes to cudadevrt, which is at `position`. Later inputs can need it too.
+fn needs_runtime(link: &Link<'_>, units: &[Unit<'_>], position: usize) -> bool {
+    let earlier = &units[..units.partition_point(|unit| unit.position < position)];
+    leaves_undefined(link, earlier.iter().flat_map(Unit::modules))
+        || earlier.len() < units.len() && leaves_undefined(link, units.iter().flat_map(Unit::modules))
+}
+
+/// An archive may hold members for other architectures, and nvlink passes over these in silence. That is
+/// worth a warning if nothing else is linked, and a mention if the program's host code uses the member.
+fn report_unfit_members(link: &Link<'_>, units: &mut [Unit<'_>]) {
+    let (mut unfit, mut has_code) = (Vec::new(), false);
+    for unit in units {
+        for piece in &mut unit.pieces {
+            match &piece.code {
+                Code::Unfit(warning) => unfit.push((unit.name.clone(), warning.clone())),
+                Code::Module(_) | Code::Ir(_) => has_code = true,
+                Code::None => {}
+            }
+        }
+    }
+    if unfit.is_empty() || !link.diagnostics.shows(&catalogue::NO_CODE_FOR_ARCH) {
+        return;
+    }
+    let names: HashSet<_> = unfit.iter().map(|(name, _)| name.clone()).collect();
+    let used = if has_code { host_symbols::used_members(link, &names) } else { HashSet::default() };
+    for (name, warning) in unfit {
+        if !has_code {
+            link.diagnostics.emit(warning);
+        } else if used.contains(&name) {
+            link.diagnostics.emit(catalogue::MEMBER_WITHOUT_CODE.with(warning.text).notes(warning.notes));
+        }
+    }
+}
+
 /// Compiles the units' LTO IR, and puts the result where the last of it was.
-fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<(usize, Unit<'a>)>, release: Release) -> Outcome {
-    let last = units.iter().rposition(|(_, unit)| !unit.ir.is_empty()).unwrap_or(0);
-    let ir: Vec<_> = units.iter_mut().flat_map(|(_, unit)| take(&mut unit.ir)).collect();
-    link.inputs.used_variables =
-        units.iter_mut().flat_map(|(_, unit)| take(&mut unit.used_variables)).collect();
-    let others = units.iter().filter_map(|(_, unit)| Some(&unit.modules.first()?.modules[0].name));
-    let partial = |name| {
-        catalogue::PARTIAL_LTO
-            .with(format!("requested LTO but '{name}' not built for LTO so doing partial LTO"))
-    };
-    let mut messages: Vec<_> = others.map(partial).collect();
+fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<Unit<'a>>, release: Release) -> Outcome {
+    let (mut ir, mut last, mut messages) = (Vec::new(), 0, Vec::new());
+    for (index, unit) in units.iter_mut().enumerate() {
+        for piece in &mut unit.pieces {
+            match take(&mut piece.code) {
+                Code::Ir(own) => {
+                    ir.push(own);
+                    last = index;
+                }
+                other => piece.code = other,
+            }
+        }
+        if unit.modules().next().is_some() {
+            let text = format!("requested LTO but '{}' not built for LTO so doing partial LTO", unit.name);
+            messages.push(catalogue::PARTIAL_LTO.with(text));
+        }
+    }
     if ir.is_empty() {
         messages.push(if link.options.compilers.emit_ptx {
             catalogue::BAD_OPTION.with("-emit-ptx has nothing to write because no LTO objects found")
@@ -128,13 +198,14 @@ fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<(usize, Unit<'a>)>, release
     match lto::compile(link, &ir, is_all_code, &mut messages) {
         Ok(lto::Product::Finished(output)) => link.inputs.finished = Some(output),
         Ok(lto::Product::Relocatable(cubin)) => {
-            let source =
-                Source { name: lto::NAME.into(), path: lto::NAME.into(), bytes: link.storage.keep(cubin) };
-            let unit = Unit { module_ids: Vec::new(), ..Reader::new(link, false).read(&source) };
             let is_plain = release.conventions().links_lto_as_plain_cubin;
-            link.inputs.used_kernels.take_if(|_| is_plain && !is_all_code);
+            link.inputs.references.take_if(|_| is_plain && !is_all_code);
             let place = if is_plain { 0 } else { last };
-            units.insert(place, (units[place].0, unit));
+            let mut unit =
+                Reader::new(link, false).read(&Source::new(lto::NAME.as_ref(), link.storage.keep(cubin)));
+            unit.position = units[place].position;
+            unit.pieces.retain(|piece| piece.id.is_none());
+            units.insert(place, unit);
         }
         Err(problem) => messages.push(problem),
     }
@@ -144,24 +215,6 @@ fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<(usize, Unit<'a>)>, release
 /// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
 /// lists in force.
 pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
-    let append = |link: &mut Link<'_>, path: &Path| {
-        let (mut module_ids, modules_before) = (Vec::new(), link.program.modules.len());
-        for (_, unit) in read_files(link, &[(0, &path.to_owned())], false) {
-            link.diagnostics
-                .emit_all(unit.diagnostics)
-                .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
-            link.program.append(unit.modules, link.workers);
-            module_ids.extend(unit.module_ids);
-        }
-        if link.program.modules.len() == modules_before {
-            return Err(format!(
-                "'{}' has no relocatable device code for {}",
-                path.display(),
-                link.options.arch
-            ));
-        }
-        Ok(module_ids)
-    };
     link.inputs.added.push(path.into());
     append(link, path)?;
     if link.inputs.dropped_runtime.is_some() && leaves_undefined(link, std::iter::once(&link.program)) {
@@ -173,80 +226,45 @@ pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
     Ok(())
 }
 
-/// Every file that the link reads, in order, with the members of thin archives in their place.
-pub fn files(options: &Options) -> Vec<PathBuf> {
-    let storage = Storage::default();
-    let members = |path: &Path| {
-        let source = Source::open(&storage, Some(path).filter(|path| path.is_file())?, String::new()).ok()?;
-        let is_thin = source.bytes.data.starts_with(&object::archive::THIN_MAGIC);
-        Some(
-            archive::members(&storage, is_thin.then_some(&source)?)
-                .ok()??
-                .into_iter()
-                .map(|member| member.path)
-                .collect(),
-        )
-    };
-    paths(options, &mut Vec::new())
-        .into_iter()
-        .flat_map(|path| members(&path).unwrap_or_else(|| vec![path]))
-        .collect()
-}
-
-/// The file that `-lLIBRARY` stands for.
-pub fn find_library(options: &Options, library: &str) -> Option<PathBuf> {
-    options
-        .library_paths
-        .iter()
-        .map(|folder| folder.join(format!("lib{library}.a")))
-        .find(|path| path.is_file())
-}
-
-/// The named inputs, then the `-l` libraries. An archive counts once, however often it is named.
-fn paths(options: &Options, skipped: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut paths = options.inputs.clone();
-    for library in &options.libraries {
-        match find_library(options, library) {
-            Some(path) => paths.push(path),
-            None => skipped.push(format!("-l{library} was skipped: no -L folder has lib{library}.a")),
-        }
+/// Adds a file's modules to the program, and returns their ids.
+fn append(link: &mut Link<'_>, path: &Path) -> Result<Vec<String>, String> {
+    let mut units = read_files(link, &[(0, &path.to_owned())], false);
+    link.diagnostics
+        .emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))
+        .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
+    let (modules, module_ids) = modules_and_ids(units);
+    if modules.is_empty() {
+        return Err(format!("'{}' has no relocatable device code for {}", path.display(), link.options.arch));
     }
-    let mut archives = HashSet::new();
-    paths.retain(|path| {
-        path.extension() != Some("a".as_ref())
-            || archives.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))
-    });
-    paths
+    link.program.append(modules, link.workers);
+    Ok(module_ids)
 }
 
 fn is_device_runtime(link: &Link<'_>, path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcudadevrt"))
-        && (link.inputs_in_memory.contains_key(path) || path.is_file())
+    path.file_name() == Some(RUNTIME.as_ref()) && (link.inputs_in_memory.contains_key(path) || path.is_file())
 }
 
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
-fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<(usize, Unit<'a>)> {
+fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<Unit<'a>> {
     enum Opened<'a> {
         Read(Unit<'a>),
         Archive(Vec<Source<'a>>),
     }
     let reader = || Reader::new(link, takes_ir);
     let open = |reader: &mut Reader<'_, 'a>, buffer: &mut Vec<u8>, path: &Path| -> Result<_, Diagnostic> {
-        let (name, owned) = (path.display().to_string(), path.to_owned());
         let lasting = match link.inputs_in_memory.get(path) {
             Some(&bytes) => Some(bytes.into()),
-            None => link.storage.open_or_read(path, buffer).map_err(|error| unreadable(&name, &error))?,
+            None => link
+                .storage
+                .open_or_read(path, buffer)
+                .map_err(|error| unreadable(&path.display().to_string(), &error))?,
         };
         let Some(bytes) =
             lasting.or_else(|| archive::is_archive(buffer).then(|| link.storage.keep(take(buffer))))
         else {
-            return Ok(Opened::Read(reader.read_transient(&Source {
-                name,
-                path: owned,
-                bytes: buffer[..].into(),
-            })));
+            return Ok(Opened::Read(reader.read_transient(&Source::new(path, buffer[..].into()))));
         };
-        let source = Source { name, path: owned, bytes };
+        let source = Source::new(path, bytes);
         Ok(match archive::members(link.storage, &source)? {
             Some(members) => Opened::Archive(members),
             None => Opened::Read(reader.read(&source)),
@@ -268,25 +286,26 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
     let (mut units, mut members) = (Vec::new(), Vec::new());
     for (&(position, _), opened) in files.iter().zip(opened) {
         match opened {
-            Opened::Read(unit) => units.push((position, unit)),
+            Opened::Read(unit) => units.push(Unit { position, ..unit }),
             Opened::Archive(sources) => members.extend(sources.into_iter().map(|source| (position, source))),
         }
     }
     progress.expect(members.len());
-    units.extend(link.workers.map_with(&members, 1, reader, |reader, (position, source)| {
-        (*position, progress.count(|| reader.read(source)))
+    units.extend(link.workers.map_with(&members, 1, reader, |reader, (position, source)| Unit {
+        position: *position,
+        ..progress.count(|| reader.read(source))
     }));
-    units.sort_by_key(|&(position, _)| position);
+    units.sort_by_key(|unit| unit.position);
     units
 }
 
 /// The host's lists decide only if every input has them, and one names a kernel.
-fn used_kernels(units: &[(usize, Unit<'_>)]) -> Option<Vec<Vec<u8>>> {
-    if units.iter().any(|(_, unit)| unit.may_use_any_kernel) {
+fn references(units: &[Unit<'_>]) -> Option<Vec<(ReferenceList, Vec<u8>)>> {
+    if units.iter().any(|unit| unit.may_use_any_kernel) {
         return None;
     }
-    let patterns: Vec<_> = units.iter().flat_map(|(_, unit)| unit.used_kernels.iter().cloned()).collect();
-    (!patterns.is_empty()).then_some(patterns)
+    let patterns: Vec<_> = units.iter().flat_map(|unit| unit.references.iter().cloned()).collect();
+    patterns.iter().any(|(list, _)| list.names_kernels()).then_some(patterns)
 }
 
 /// Whether some name is mentioned that neither these parts nor the driver define.

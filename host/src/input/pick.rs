@@ -7,7 +7,7 @@ use cubin::fatbin::{Entry, Kind};
 /// a suffixed architecture beats the plain one.
 pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e Entry<'a>> {
     let fits = |entry: &&Entry<'_>| match entry.kind {
-        Kind::CUBIN => entry.arch.code_fits(target) && !entry.arch.needs_finalizer(target),
+        Kind::CUBIN => entry.arch.code_fits(target),
         Kind::PTX => entry.arch.ptx_fits(target),
         _ => false,
     };
@@ -17,6 +17,19 @@ pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e 
         .rev()
         .filter(fits)
         .max_by_key(|entry| (entry.arch.number, entry.kind == Kind::CUBIN, entry.arch.variant))
+}
+
+/// An entry of an unknown kind that may hold code for the target, and may be better than `best`.
+pub fn unknown_rival<'e, 'a>(
+    entries: &'e [Entry<'a>],
+    best: Option<&Entry<'_>>,
+    target: Arch,
+) -> Option<&'e Entry<'a>> {
+    let best_number = best.map_or(0, |entry| entry.arch.number);
+    entries.iter().find(|entry| {
+        let number = entry.arch.number;
+        entry.kind.name().is_none() && (number == 0 || best_number < number && number <= target.number)
+    })
 }
 
 /// The LTO IR with the highest architecture that fits.

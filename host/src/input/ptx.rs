@@ -1,12 +1,14 @@
 //! Compiles PTX with the toolkit's `ptxas`.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
-use std::{fs, io};
 
 use cubin::Arch;
 
+use crate::child;
 use crate::diagnostics::{Diagnostic, catalogue, cause};
 use crate::options::Options;
 
@@ -39,29 +41,29 @@ pub fn compile(
     let could_not_run =
         |error: io::Error| failed().note(format!("running {}: {}", ptxas.display(), cause(&error)));
 
-    let folder = tempfile::Builder::new().prefix("warpld-").tempdir().map_err(could_not_run)?;
-    let (input, output) = (folder.path().join("input.ptx"), folder.path().join("output.cubin"));
-    fs::write(&input, ptx.text.split(|&byte| byte == 0).next().unwrap_or_default()).map_err(could_not_run)?;
+    // Files in memory need no TMPDIR, and not even a kill leaves them behind.
+    let mut command = Command::new(&ptxas);
+    let (mut input, input_path) = child::share_file(&mut command).map_err(could_not_run)?;
+    let (output, output_path) = child::share_file(&mut command).map_err(could_not_run)?;
+    input.write_all(ptx.text.split(|&byte| byte == 0).next().unwrap_or_default()).map_err(could_not_run)?;
     let max_registers = options.compilers.max_registers.map(|count| format!("-maxrregcount={count}"));
     let recorded = ptx
         .options
         .split(|&byte| byte == 0 || byte.is_ascii_whitespace())
         .filter(|word| !(word.is_empty() || max_registers.is_some() && word.starts_with(b"-maxrregcount=")));
-    let run = Command::new(&ptxas)
+    let run = child::end_with_us(&mut command)
         .args(recorded.map(OsStr::from_bytes))
         .args(&options.compilers.ptxas)
         .args(&max_registers)
         .args([&format!("-arch={}", ptx.arch), "-m64"])
         .args((!ptx.is_whole).then_some("-c"))
-        .args([input.as_os_str(), "-o".as_ref(), output.as_os_str()])
+        .args([&input_path, "-o", &output_path])
         .output()
         .map_err(could_not_run)?;
 
     let said = [run.stdout, run.stderr].concat();
-    let said: Vec<_> = String::from_utf8_lossy(&said)
-        .lines()
-        .map(|line| line.replace(&*input.to_string_lossy(), file))
-        .collect();
+    let said: Vec<_> =
+        String::from_utf8_lossy(&said).lines().map(|line| line.replace(&input_path, file)).collect();
     if !run.status.success() {
         return Err(failed().notes(if said.is_empty() {
             vec![format!("ptxas ended with {}", run.status)]
@@ -77,5 +79,11 @@ pub fn compile(
         messages
             .push(catalogue::COMPILER_INFO.with(format!("ptxas compiled the PTX in '{file}'")).notes(said));
     }
-    fs::read(output).map_err(could_not_run)
+    contents(output).map_err(could_not_run)
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

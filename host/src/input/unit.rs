@@ -1,89 +1,88 @@
-//! Recognises one file or archive member by its contents, and reads the device code in it.
-
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+//! Recognises one file or archive member by its contents, and says what it adds to the link.
 
 use bumpalo_herd::Member;
-use cubin::Arch;
-use cubin::elf::{self, FileType};
-use cubin::fatbin::{self, Entry, Kind};
-use cubin::host::DeviceParts;
+use cubin::host::ReferenceList;
+use cubin::ir::{self, Language};
+use cubin::{elf, fatbin, host};
 
 use super::lto::Ir;
-use super::ptx::{self, Ptx};
-use super::{Bytes, Storage, archive, format, module, pick};
-use crate::diagnostics::{Diagnostic, catalogue, cause, text};
+use super::skipped::{Skip, Skipped};
+use super::source::Source;
+use super::{Bytes, archive};
+use crate::diagnostics::{Diagnostic, catalogue};
 use crate::link::Link;
 use crate::model::Program;
-
-/// A file or an archive member.
-pub struct Source<'a> {
-    /// As messages name it.
-    pub name: String,
-    pub path: PathBuf,
-    pub bytes: Bytes<'a>,
-}
-
-pub fn unreadable(name: &str, error: &std::io::Error) -> Diagnostic {
-    catalogue::UNREADABLE_INPUT.with(format!("Could not open input file '{name}'")).note(cause(error))
-}
-
-impl<'a> Source<'a> {
-    pub fn open(storage: &'a Storage, path: &Path, name: String) -> Result<Self, Diagnostic> {
-        let bytes = storage.open(path).map_err(|error| unreadable(&name, &error))?;
-        Ok(Self { name, path: path.to_owned(), bytes })
-    }
-
-    pub fn bad(&self, cause: impl std::fmt::Display) -> Diagnostic {
-        catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {cause}", self.name))
-    }
-
-    fn has_extension(&self, extension: &str) -> bool {
-        self.path.extension().is_some_and(|own| own == extension)
-    }
-
-    /// The module id of device code that has no host object: its path, as a C identifier.
-    fn path_id(&self) -> String {
-        let path = std::env::current_dir().unwrap_or_default().join(&self.path);
-        path.as_os_str()
-            .as_bytes()
-            .iter()
-            .map(|&byte| if byte.is_ascii_alphanumeric() { byte as char } else { '_' })
-            .collect()
-    }
-}
 
 /// What one source adds to the link.
 #[derive(Default)]
 pub struct Unit<'a> {
-    pub modules: Vec<Program<'a>>,
-    pub module_ids: Vec<String>,
-    pub ir: Vec<Ir>,
-    pub used_kernels: Vec<Vec<u8>>,
-    pub used_variables: Vec<Vec<u8>>,
+    /// The source's name.
+    pub name: String,
+    /// The place of its file among the inputs.
+    pub position: usize,
+    pub pieces: Vec<Piece<'a>>,
+    /// Whether it is a host object, whose code registers the pieces under their ids.
+    pub is_host_object: bool,
+    /// The ids of the modules that an earlier device link has put into it.
+    pub linked_ids: Vec<String>,
+    /// Glob patterns for what its host code names. Only LTO needs those of variables.
+    pub references: Vec<(ReferenceList, Vec<u8>)>,
     /// Whether it is, or belongs to, host code that does not list the kernels it uses.
     pub may_use_any_kernel: bool,
-    pub skipped: Option<String>,
+    pub skipped: Option<Skip>,
+    pub problem: Option<Diagnostic>,
+}
+
+/// The device code of one translation unit.
+#[derive(Default)]
+pub struct Piece<'a> {
+    pub id: Option<String>,
+    pub code: Code<'a>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Unit<'_> {
+#[derive(Default)]
+pub enum Code<'a> {
+    #[default]
+    None,
+    /// A program of one module.
+    Module(Program<'a>),
+    Ir(Ir),
+    /// An archive's member has none for the target. The warning is given only if that matters.
+    Unfit(Diagnostic),
+}
+
+impl<'a> Unit<'a> {
     pub fn failed(problem: Diagnostic) -> Self {
-        Self { diagnostics: vec![problem], ..Self::default() }
+        Self { problem: Some(problem), ..Self::default() }
+    }
+
+    pub fn modules(&self) -> impl Iterator<Item = &Program<'a>> + Clone {
+        self.pieces.iter().filter_map(|piece| match &piece.code {
+            Code::Module(module) => Some(module),
+            _ => None,
+        })
+    }
+
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        let of_pieces = self.pieces.iter_mut().flat_map(|piece| std::mem::take(&mut piece.diagnostics));
+        of_pieces.chain(self.problem.take()).collect()
+    }
+
+    pub fn take_skipped(&mut self) -> Option<Skipped> {
+        Some(Skipped { why: self.skipped.take()?, name: self.name.clone() })
     }
 }
 
 /// One thread's means of reading sources.
 pub struct Reader<'l, 'a> {
-    link: &'l Link<'a>,
-    arena: Member<'a>,
+    pub(super) link: &'l Link<'a>,
+    pub(super) arena: Member<'a>,
     /// Whether LTO IR is used in preference to other code.
-    takes_ir: bool,
+    pub(super) takes_ir: bool,
     /// The source that is being read, if it lasts as long as the link. From others, what is needed is copied.
-    lasting: Bytes<'a>,
+    pub(super) lasting: Bytes<'a>,
 }
-
-type Step = Result<(), Diagnostic>;
 
 impl<'l, 'a> Reader<'l, 'a> {
     pub fn new(link: &'l Link<'a>, takes_ir: bool) -> Self {
@@ -98,209 +97,88 @@ impl<'l, 'a> Reader<'l, 'a> {
     /// For a source whose bytes are about to be overwritten.
     pub fn read_transient(&self, source: &Source<'_>) -> Unit<'a> {
         let unit = self.unit(source);
-        let sections = unit.modules.iter().flat_map(|module| &module.sections);
+        let sections = unit.modules().flat_map(|module| &module.sections);
         self.link.storage.count_copied(sections.map(|section| section.contents.len()).sum());
         unit
     }
 
     fn unit(&self, source: &Source<'_>) -> Unit<'a> {
         let _span = tracing::debug_span!("read", file = source.name).entered();
-        let mut unit = Unit::default();
-        if let Err(problem) = self.recognise(source, &mut unit) {
-            unit.diagnostics.push(problem);
-        }
+        let mut unit = Unit { name: source.name.clone(), ..Unit::default() };
+        unit.problem = self.recognise(source, &mut unit).err();
         source.bytes.release();
         unit
     }
 
-    fn recognise(&self, source: &Source<'_>, unit: &mut Unit<'a>) -> Step {
+    fn recognise(&self, source: &Source<'_>, unit: &mut Unit<'a>) -> Result<(), Diagnostic> {
         let data = source.bytes.data;
-        let cut_short =
-            |magic: &[u8]| !data.is_empty() && data.len() < magic.len() && magic.starts_with(data);
         if data.starts_with(elf::MAGIC) && !elf::File::is_foreign(data) {
             let file = elf::File::parse(data).map_err(|error| source.bad(error))?;
             if !file.is_cuda() {
                 return self.host_file(source, &file, unit);
             }
-            self.cubin(source, data, unit)?;
+            unit.pieces.push(Piece { code: Code::Module(self.cubin(source, data)?), ..Piece::default() });
         } else if data.starts_with(fatbin::MAGIC) {
             self.fatbins(source, data, unit)?;
-        } else if source.has_extension("ptx") {
-            let ptx = Ptx {
-                file: &source.name,
-                text: data,
-                options: &[],
-                arch: self.link.options.arch,
-                is_whole: false,
-            };
-            self.ptx(source, &ptx, unit)?;
-        } else if [elf::MAGIC, fatbin::MAGIC, &object::archive::MAGIC].into_iter().any(cut_short) {
-            return Err(source.bad(format!("it is truncated to {} bytes", data.len())));
-        } else if let Some(format) =
-            ["cubin", "fatbin"].into_iter().find(|format| source.has_extension(format))
-        {
-            return Err(source.bad(if data.is_empty() {
-                "it is empty".into()
-            } else {
-                format!("it is not a {format}")
-            }));
+        } else if ir::language(data) == Some(Language::LtoIr) {
+            // nvlink registers no module for it.
+            unit.pieces.push(self.bare_ir(source)?);
+            unit.may_use_any_kernel = true;
+            return Ok(());
+        } else if source.has_extension("ptx") || ir::language(data) == Some(Language::Ptx) {
+            unit.pieces.push(self.ptx(source, data, &[], self.link.options.arch));
         } else {
-            let why = if archive::is_archive(data) {
-                "it is an archive within an archive"
-            } else {
-                "it is not a CUDA object, archive, cubin or fatbin"
-            };
-            unit.skipped = Some(format!("'{}' was skipped: {why}", source.name));
+            unit.skipped = Some(without_device_code(source)?);
             return Ok(());
         }
         unit.may_use_any_kernel = true;
-        unit.module_ids.push(source.path_id());
-        Ok(())
-    }
-
-    fn host_file(&self, source: &Source<'_>, file: &elf::File<'_>, unit: &mut Unit<'a>) -> Step {
-        let name = &source.name;
-        if source.has_extension("cubin") {
-            return Err(source.bad("it is a host ELF file, not a cubin"));
-        }
-        if file.file_type() != FileType::RELOCATABLE {
-            unit.skipped =
-                Some(format!("'{name}' was skipped: device code in a shared library cannot be linked"));
-            return Ok(());
-        }
-        let parts = DeviceParts::read(file).map_err(|error| source.bad(error))?;
-        unit.may_use_any_kernel = parts.used_kernels.is_none();
-        unit.used_kernels = parts.used_kernels.into_iter().flatten().map(<[u8]>::to_vec).collect();
-        if self.link.options.compilers.lto.is_some() {
-            unit.used_variables = parts.used_variables.into_iter().map(<[u8]>::to_vec).collect();
-        }
-        if parts.fatbins.is_empty() {
-            unit.skipped = parts
-                .has_whole_program_code
-                .then(|| format!("'{name}' was skipped: it was built without -rdc=true"));
-            return Ok(());
-        }
-        for id in parts.module_ids {
-            // Ids are pasted into C source.
-            if !id.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                return Err(source.bad(format!("its module id '{}' is not an identifier", text(id))));
-            }
-            unit.module_ids.push(text(id).into_owned());
-        }
-        parts.fatbins.into_iter().try_for_each(|section| self.fatbins(source, section, unit))
-    }
-
-    fn fatbins(&self, source: &Source<'_>, data: &[u8], unit: &mut Unit<'a>) -> Step {
-        let target = self.link.options.arch;
-        for entries in fatbin::parse_all(data).map_err(|error| source.bad(error))? {
-            if let Some(entry) = pick::best_ir(&entries, target).filter(|_| self.takes_ir) {
-                unit.ir.push(Ir {
-                    file: source.name.clone(),
-                    fatbin: entry.alone(),
-                    options: text(entry.options).into_owned(),
-                    ptxas_options: entries
-                        .iter()
-                        .find(|other| other.kind == Kind::PTX)
-                        .map(|ptx| text(ptx.options).into_owned())
-                        .unwrap_or_default(),
-                });
-                continue;
-            }
-            let Some(entry) = pick::best_entry(&entries, target) else {
-                self.no_entry_fits(source, &entries, unit)?;
-                continue;
-            };
-            let contents = entry.contents().map_err(|error| source.bad(error))?;
-            if entry.kind == Kind::PTX {
-                // PTX for an `a` target compiles only for that target, even if -arch leaves the suffix out.
-                let arch = if entry.arch.number == target.number { entry.arch.max(target) } else { target };
-                self.ptx(
-                    source,
-                    &Ptx {
-                        file: &source.name,
-                        text: &contents,
-                        options: entry.options,
-                        arch,
-                        is_whole: false,
-                    },
-                    unit,
-                )?;
-            } else {
-                self.cubin(source, &contents, unit)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn no_entry_fits(&self, source: &Source<'_>, entries: &[Entry<'_>], unit: &mut Unit<'a>) -> Step {
-        let (name, target) = (&source.name, self.link.options.arch);
-        let holds = pick::describe(entries);
-        if pick::best_ir(entries, target).is_some() {
-            return Err(catalogue::LTO_NEEDED
-                .with("LTO objects found, use -dlto")
-                .note(format!("'{name}' holds {holds}")));
-        }
-        if let Some(entry) =
-            entries.iter().find(|entry| entry.kind == Kind::CUBIN && entry.arch.code_fits(target))
-        {
-            return Err(needs_finalizer(name, entry.arch, target));
-        }
-        let warning = catalogue::NO_CODE_FOR_ARCH.with(format!("SM Arch ('{target}') not found in '{name}'"));
-        unit.diagnostics
-            .push(warning.note(format!("it holds {}", if entries.is_empty() { "no code" } else { &holds })));
-        unit.skipped = Some(format!("'{name}' was skipped: it has no code for {target}"));
-        Ok(())
-    }
-
-    fn ptx(&self, source: &Source<'_>, ptx: &Ptx<'_>, unit: &mut Unit<'a>) -> Step {
-        let _span = tracing::info_span!("ptxas", file = source.name).entered();
-        let image = ptx::compile(ptx, self.link.options, &mut unit.diagnostics)?;
-        self.cubin(source, &image, unit)
-    }
-
-    fn cubin(&self, source: &Source<'_>, image: &[u8], unit: &mut Unit<'a>) -> Step {
-        let (name, target) = (&source.name, self.link.options.arch);
-        let file = elf::File::parse(image).map_err(|error| source.bad(error))?;
-        if !file.is_cuda() {
-            return Err(source.bad("its fatbin holds an ELF file that is not a cubin"));
-        }
-        if file.file_type() != FileType::RELOCATABLE {
-            let problem = catalogue::BAD_INPUT.with(format!("Input file '{name}' is already linked"));
-            return Err(problem.note("only relocatable device code can be linked: compile it with -rdc=true"));
-        }
-        let arch = Arch::plain(file.arch_number());
-        if !arch.code_fits(target) {
-            let problem = catalogue::WRONG_ARCH
-                .with(format!("Input file '{name}' arch does not match target '{target}'"));
-            return Err(problem.note(format!("it holds code for {arch}")));
-        }
-        if arch.needs_finalizer(target) {
-            return Err(needs_finalizer(name, arch, target));
-        }
-        if !(elf::LEGACY_ABI_VERSION..=elf::ABI_VERSION).contains(&file.abi_version()) {
-            let (found, known) = (file.abi_version(), elf::ABI_VERSION);
-            let problem = format!(
-                "Input file '{name}' ABI version '{found}' is incompatible with target ABI version '{known}'"
-            );
-            return Err(catalogue::UNSUPPORTED.with(problem));
-        }
-        let module = module::read(
-            &file,
-            self.lasting.find(image).unwrap_or_default(),
-            name,
-            self.link.format.has_capsule,
-            &self.link.names,
-            &self.arena,
-        )
-        .map_err(|error| source.bad(error))?;
-        format::check_newer(&module, self.link.options.newest_input)?;
-        unit.modules.push(module);
+        unit.pieces.push(Piece { id: Some(source.path_id()), ..Piece::default() });
         Ok(())
     }
 }
 
-fn needs_finalizer(file: &str, code: Arch, target: Arch) -> Diagnostic {
-    catalogue::NEEDS_FINALIZER
-.with(format!("Input file '{file}' has code for {code}, which only NVIDIA's finalizer can turn into code for {target}"))
-.note(format!("recompile it for {target}, or with PTX: -gencode arch=compute_{0},code=compute_{0}", code.number))
+pub fn host_lto(source: &Source<'_>) -> Diagnostic {
+    catalogue::HOST_LTO
+        .with(format!("Input file '{}' was compiled with -flto, which hides its device code", source.name))
+}
+
+/// A source of no linkable kind is skipped, unless it is damaged or holds device code.
+fn without_device_code(source: &Source<'_>) -> Result<Skip, Diagnostic> {
+    let data = source.bytes.data;
+    let magics = [elf::MAGIC, fatbin::MAGIC, &object::archive::MAGIC];
+    if !data.is_empty() && magics.iter().any(|magic| data.len() < magic.len() && magic.starts_with(data)) {
+        return Err(source.bad(format!("it is truncated to {} bytes", data.len())));
+    }
+    match ir::language(data) {
+        Some(Language::OptixIr) => {
+            return Err(source.bad("it holds OptiX IR").cure("give it to OptiX, and not to the device link"));
+        }
+        Some(Language::DeviceBitcode) => {
+            return Err(source
+                .bad("it holds LLVM bitcode for a GPU")
+                .cure("compile it to PTX or a cubin first"));
+        }
+        Some(Language::HostBitcode) if host::mentions_relocatable_code(data) => return Err(host_lto(source)),
+        _ => {}
+    }
+    if elf::File::is_narrow_cubin(data) {
+        return Err(source.bad("it is a 32-bit cubin"));
+    }
+    if host::mentions_relocatable_code(data) {
+        if archive::is_archive(data) {
+            let problem = source.bad("it is an archive within an archive, and holds device code");
+            return Err(problem.cure("name the inner archive on the command line"));
+        }
+        let cause = "it holds device code, but is not a 64-bit little-endian ELF object";
+        return Err(source.refuse(cubin::Error::Unknown(cause.into())));
+    }
+    if let Some(format) = ["cubin", "fatbin", "ltoir"].into_iter().find(|format| source.has_extension(format))
+    {
+        return Err(if data.is_empty() {
+            source.bad("it is empty")
+        } else {
+            source.bad(format!("it is not a {format}"))
+        });
+    }
+    Ok(if archive::is_archive(data) { Skip::InnerArchive } else { Skip::Unrecognised })
 }

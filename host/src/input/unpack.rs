@@ -5,7 +5,7 @@ use std::path::Path;
 use cubin::elf;
 use cubin::fatbin::{self, Entry, Kind};
 
-use super::unit::Source;
+use super::source::Source;
 use super::{Bytes, Storage, archive};
 use crate::diagnostics::Diagnostic;
 
@@ -18,15 +18,18 @@ pub struct Packed<'a> {
     entry: Option<Entry<'a>>,
 }
 
-impl Packed<'_> {
-    pub fn unpack<'s>(&'s self, storage: &'s Storage) -> cubin::Result<Bytes<'s>> {
+impl<'a> Packed<'a> {
+    pub fn unpack<'s>(&self, storage: &'s Storage) -> cubin::Result<Bytes<'s>>
+    where
+        'a: 's,
+    {
         self.entry.as_ref().map_or(Ok(self.file), |entry| Ok(storage.keep_part(self.file, entry.contents()?)))
     }
 }
 
 /// Those of a cubin, a fatbin, a host object, a program, a shared library or an archive.
 pub fn cubins<'a>(storage: &'a Storage, path: &Path) -> Result<Vec<Packed<'a>>, Diagnostic> {
-    let source = Source::open(storage, path, path.display().to_string())?;
+    let source = Source::open(storage, path)?;
     let mut found = Vec::new();
     for source in archive::members(storage, &source)?.unwrap_or(vec![source]) {
         let packed =

@@ -118,7 +118,7 @@ impl<'a> Link<'a> {
                     "Output is limited to run on SM Arch '{}' only due to {cause}",
                     self.options.arch.number
                 ))
-                .note("it has no Mercury capsule; pass --binary-kind=sass to ask for that"),
+                .cure("it has no Mercury capsule; pass --binary-kind=sass to ask for that"),
         });
     }
 }

@@ -1,15 +1,13 @@
 //! The `prune` phase: finds the functions that stay, and reports the names that they need and
 //! nobody defines. Variables always stay.
 
-use std::borrow::Cow;
-
 use index_vec::{IndexVec, index_vec};
 
 use super::Link;
 use super::graph::CallGraph;
 use super::kernel_filter::KernelFilter;
 use crate::diagnostics::{Outcome, catalogue};
-use crate::explain::{self, Explainer};
+use crate::explain::{self, Absence, Explainer};
 use crate::model::{FunctionId, Provider, SymbolId, SymbolKind};
 use crate::options::KeptKernels;
 
@@ -73,11 +71,14 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
 }
 
 /// Glob patterns for the kernels that stay, or `None` if all stay.
-fn kernel_patterns<'l>(link: &'l Link<'_>) -> Option<Cow<'l, [Vec<u8>]>> {
+fn kernel_patterns(link: &Link<'_>) -> Option<Vec<Vec<u8>>> {
     match &link.options.kept_kernels {
         _ if link.keeps_dead_code() => None,
         KeptKernels::All => None,
-        KeptKernels::NamedByHost => link.inputs.used_kernels.as_deref().map(Cow::Borrowed),
+        KeptKernels::NamedByHost => {
+            let of_kernels = link.inputs.references.as_ref()?.iter().filter(|(list, _)| list.names_kernels());
+            Some(of_kernels.map(|(_, pattern)| pattern.clone()).collect())
+        }
         KeptKernels::Matching { kernels, .. } => {
             Some(kernels.iter().map(|part| format!("*{part}*").into_bytes()).collect())
         }
@@ -120,17 +121,19 @@ fn report_undefined(link: &Link<'_>) {
             || link.live.needed[id];
         !symbol.is_defined() && is_used && symbol.provider() == Provider::Nobody
     };
-    let explainer = Explainer::new(link);
-    // Skipped inputs may explain any of these, so they are listed once.
-    let mut hints = link.inputs.skipped.iter().cloned();
-    for symbol in link.resolution.symbols.iter().copied().filter(is_missing) {
+    let missing: Vec<_> = link.resolution.symbols.iter().copied().filter(is_missing).collect();
+    if missing.is_empty() {
+        return;
+    }
+    let (explainer, mut absence) = (Explainer::new(link), Absence::new(link, &missing));
+    for symbol in missing {
         let text = format!(
             "Undefined reference to '{}' in '{}'",
             program.symbols[symbol].text(),
             program.file_of(symbol)
         );
         link.diagnostics.emit_explained(catalogue::UNDEFINED_REFERENCE.with(text), |error| {
-            explainer.undefined(error, symbol).notes(&mut hints)
+            absence.explain(explainer.undefined(error, symbol), symbol)
         });
     }
 }

@@ -7,7 +7,7 @@ use super::Link;
 use super::graph::ComponentId;
 use crate::diagnostics::{Outcome, catalogue};
 use crate::explain::Explainer;
-use crate::model::{FunctionId, SymbolId};
+use crate::model::{FunctionId, Provider, SymbolId};
 
 /// Flags that a kernel has if any function that it reaches has them.
 const INHERITED_FLAGS: [Attribute; 6] = [
@@ -190,7 +190,12 @@ pub fn externs(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = Sy
         program.functions[function].records().filter(|record| record.attribute == Attribute::EXTERNS);
     let named =
         records.flat_map(|record| record.words()).map(|index| link.resolution.of(module.symbol(index)));
-    named.filter(|&id| !program.symbols[id].is_defined() || program.symbols[id].flags.is_kernel())
+    named.filter(move |&id| {
+        let symbol = &program.symbols[id];
+        // A name that nobody supplies has been reported, unless a later link may define it.
+        let is_missing = !link.options.relocatable && symbol.provider() == Provider::Nobody;
+        if symbol.is_defined() { symbol.flags.is_kernel() } else { !is_missing }
+    })
 }
 
 fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {

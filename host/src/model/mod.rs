@@ -188,6 +188,11 @@ impl Role<'_> {
         !matches!(self, Self::Debug(_))
     }
 
+    /// Whether it has the bytes that variables start with.
+    pub fn holds_initial_values(self) -> bool {
+        matches!(self, Self::UserConstants | Self::GlobalInit)
+    }
+
     /// Whether the linker places each variable, whose value is then its alignment.
     pub fn is_shared(self) -> bool {
         matches!(self, Self::KernelShared(_) | Self::OtherShared | Self::ReservedShared)

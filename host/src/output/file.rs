@@ -104,6 +104,12 @@ impl StagedFile {
         Self::holding(path, contents).flush()?.commit()
     }
 
+    /// All files are complete before any replaces an older one.
+    pub fn commit_all(files: impl Iterator<Item = Self>) -> Result<(), Diagnostic> {
+        let flushed: Vec<_> = files.map(Self::flush).collect::<Result<_, _>>()?;
+        flushed.into_iter().try_for_each(Self::commit)
+    }
+
     /// What has been written, if the file is in memory.
     pub fn contents(&self) -> Vec<u8> {
         match &self.stage {

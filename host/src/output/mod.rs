@@ -25,7 +25,8 @@ use crate::model::{Program, Role};
 /// The files of a link, between being made and replacing older ones.
 #[derive(Default)]
 pub struct Outputs {
-    /// Set if a pass runs after `write`. It may read the cubin, and its crash must leave no file.
+    /// Set if the cubin is to be read again: by the caller, or by a pass after `write`, whose crash must
+    /// leave no file.
     pub keep_in_memory: bool,
     cubin: Option<StagedFile>,
     registration: Option<StagedFile>,
@@ -65,16 +66,36 @@ pub fn write(link: &mut Link<'_>) -> Outcome {
     Ok(())
 }
 
-/// All files are complete before any replaces an older one. Returns the cubin if no file is to hold it.
-pub fn commit(link: &mut Link<'_>) -> Outcome<Option<Vec<u8>>> {
-    link.diagnostics.stop_at(Severity::DeferredError)?;
-    let returned = link.outputs.cubin.take_if(|_| link.options.output.is_none());
+/// Puts the files in place.
+pub fn commit(link: &mut Link<'_>) -> Outcome {
+    check(link)?;
     let files = link.outputs.registration.take().into_iter().chain(link.outputs.cubin.take());
-    let commit = || {
-        link.storage.check_unchanged()?;
-        let flushed: Vec<_> = files.map(StagedFile::flush).collect::<Result<_, _>>()?;
-        flushed.into_iter().try_for_each(StagedFile::commit)
-    };
-    commit().map_err(|problem| link.diagnostics.fatal(problem))?;
-    Ok(returned.map(|cubin| cubin.contents()))
+    StagedFile::commit_all(files).map_err(|problem| link.diagnostics.fatal(problem))
+}
+
+/// Puts only the registration file in place, and returns the cubin, which has been kept in memory.
+pub fn commit_without_cubin(link: &mut Link<'_>) -> Outcome<Vec<u8>> {
+    let cubin = link.outputs.cubin.take().map(|cubin| cubin.contents()).unwrap_or_default();
+    commit(link).map(|()| cubin)
+}
+
+/// The contents of a link's files.
+pub struct Products {
+    pub cubin: Vec<u8>,
+    /// `None` if none is asked for, or the one that is there is to stay.
+    pub registration: Option<Vec<u8>>,
+}
+
+/// Returns the files, which have been kept in memory, in place of writing them.
+pub fn products(link: &mut Link<'_>) -> Outcome<Products> {
+    check(link)?;
+    Ok(Products {
+        cubin: link.outputs.image(),
+        registration: link.outputs.registration.as_ref().map(StagedFile::contents),
+    })
+}
+
+fn check(link: &Link<'_>) -> Outcome {
+    link.diagnostics.stop_at(Severity::DeferredError)?;
+    link.storage.check_unchanged().map_err(|problem| link.diagnostics.fatal(problem))
 }

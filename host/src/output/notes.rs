@@ -19,7 +19,7 @@ pub fn tools(link: &Link<'_>) -> Vec<u8> {
     let options = format!("-arch {}", link.options.arch);
     let own = ToolNote {
         tool: b"warpld",
-        version: concat!("warpld ", env!("CARGO_PKG_VERSION")).as_bytes(),
+        version: crate::STAMP.as_bytes(),
         options: options.as_bytes(),
         appendix: &[],
     };

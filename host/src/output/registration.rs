@@ -1,11 +1,8 @@
 //! The C fragment through which host code registers the linked modules at start-up.
 
 use super::file::StagedFile;
-
+use crate::input::RUNTIME_ID;
 use crate::link::Link;
-
-/// Part of the module id of cudadevrt's one object.
-const DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
 
 /// Writes the file, if one is asked for and the present one is not to be kept.
 pub fn stage(link: &Link<'_>) -> Option<StagedFile> {
@@ -16,8 +13,8 @@ pub fn stage(link: &Link<'_>) -> Option<StagedFile> {
     // its line has to stay.
     if link.inputs.dropped_runtime.is_some() && path.is_file() {
         let earlier = std::fs::read_to_string(path).unwrap_or_default();
-        let others = earlier.lines().skip(1).filter(|line| !line.contains(DEVICE_RUNTIME));
-        if earlier.contains(DEVICE_RUNTIME) && others.eq(&lines) {
+        let others = earlier.lines().skip(1).filter(|line| !line.contains(RUNTIME_ID));
+        if earlier.contains(RUNTIME_ID) && others.eq(&lines) {
             return None;
         }
     }

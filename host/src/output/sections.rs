@@ -358,14 +358,15 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     fn finish(mut self, strings: StringTable<'a>) -> Result<Vec<Row<'a>>, Diagnostic> {
+        self.section_names.add(Name::fixed(crate::STAMP));
         if !strings.fits()
             || !self.section_names.fits()
             || self.numbers.entries.len() > CodeInfo::MAX_SYMBOL as usize
         {
             let problem = catalogue::UNWRITABLE_OUTPUT.with("The program is too large for a cubin");
-            return Err(
-                problem.note(format!("the format holds {} symbols and 4 GiB of names", CodeInfo::MAX_SYMBOL))
-            );
+            return Err(problem
+                .note(format!("the format holds {} symbols and 4 GiB of names", CodeInfo::MAX_SYMBOL))
+                .cure("split it into several device links"));
         }
         for (index, table) in [(SECTION_NAMES, self.section_names), (STRINGS, strings)] {
             let row = &mut self.rows[index as usize];

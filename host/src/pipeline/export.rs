@@ -1,7 +1,7 @@
 //! Writes a pipeline as one file again, with all that the command line has set.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::config::Given;
 use super::origin::Located;
@@ -15,6 +15,16 @@ fn quoted(text: &str) -> String {
 }
 
 impl Pipeline {
+    /// Its plugins, and the files that its settings name.
+    pub fn files(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let mut files = Vec::new();
+        self.to_toml(|file| {
+            files.push(file.to_owned());
+            String::new()
+        })?;
+        Ok(files)
+    }
+
     /// Only `--pass` is left out. `moved` gives what to write in place of each path.
     pub fn to_toml(&self, mut moved: impl FnMut(&Path) -> String) -> Result<String, Diagnostic> {
         let config = &self.config;

@@ -96,6 +96,16 @@ impl Pipeline {
         Ok(steps)
     }
 
+    /// Whether any pass is at work. A default pass changes nothing until it is given an option.
+    pub fn has_work(&self, steps: &[Step<'_>]) -> bool {
+        let is_idle = |run: &Invocation<'_>| {
+            run.pass.file.is_none()
+                && run.options.iter().all(Option::is_none)
+                && self.config.defaults.iter().any(|name| name.value == run.pass.name)
+        };
+        steps.iter().any(|step| matches!(step, Step::Pass(run) if !is_idle(run)))
+    }
+
     pub fn run(&self, link: &mut Link<'_>, inspection: &Inspection) -> Outcome {
         let steps = self.steps().map_err(|problem| link.diagnostics.fatal(problem))?;
         self.run_steps(link, steps, inspection)
@@ -137,15 +147,9 @@ impl Pipeline {
     fn run_steps(&self, link: &mut Link<'_>, steps: Vec<Step<'_>>, inspection: &Inspection) -> Outcome {
         let diagnostics = link.diagnostics;
         diagnostics.emit_all(self.idle_requests(&steps, inspection))?;
-        link.outputs.keep_in_memory = steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
+        link.outputs.keep_in_memory |= steps.last().is_some_and(|step| matches!(step, Step::Pass(_)));
 
-        // A default pass changes nothing until it is given an option.
-        let is_idle = |run: &Invocation<'_>| {
-            run.pass.file.is_none()
-                && run.options.iter().all(Option::is_none)
-                && self.config.defaults.iter().any(|name| name.value == run.pass.name)
-        };
-        link.requests.has_passes = steps.iter().any(|step| matches!(step, Step::Pass(run) if !is_idle(run)));
+        link.requests.has_passes = self.has_work(&steps);
 
         let mut facts = FactStore::new();
         let last_of_code = steps.iter().rposition(|step| step.stage() == abi::STAGE_CODE);
@@ -195,7 +199,7 @@ impl Pipeline {
             if !offered.is_empty() && !names().any(|name| offered.contains(&name)) {
                 let warning = catalogue::UNUSED_PLUGIN
                     .with(format!("No pass of plugin '{}' is in the pipeline", plugin.value.display()));
-                problems.push(warning.note(format!("add one with --pass: it offers {}", offered.join(", "))));
+                problems.push(warning.cure(format!("add one with --pass: it offers {}", offered.join(", "))));
             }
         }
         problems

@@ -35,6 +35,7 @@ pub fn read(pass: &str, declared: &abi::Descriptor<'_>) -> Result<&'static Descr
             code: code.leak(),
             severity,
             explanation: explanation.leak(),
+            cure: "",
         }));
         known.push(new);
         new

@@ -33,6 +33,8 @@ named_numbers! {
         RELOCATABLE = 1,
         EXECUTABLE = 2,
         SHARED_OBJECT = 3,
+        /// A whole program that may still call the device runtime, from `nvcc -ewp`.
+        EXTENSIBLE = 0xff00,
     }
 }
 
@@ -52,7 +54,7 @@ named_numbers! {
         CALLGRAPH = 0x7000_0001,
         PROTOTYPE = 0x7000_0002,
         RESOLVED_RELA = 0x7000_0003,
-GLOBAL = 0x7000_0007,
+        GLOBAL = 0x7000_0007,
         GLOBAL_INIT = 0x7000_0008,
         LOCAL = 0x7000_0009,
         SHARED = 0x7000_000a,

@@ -10,6 +10,9 @@ use super::{
     ABI_VERSION, Binding, FileType, Home, LEGACY_ABI_VERSION, Relocation, SectionHeader, SectionType, Symbol,
     SymbolFlags, SymbolType, file_flags,
 };
+use crate::arch::{Arch, Variant};
+use crate::compat;
+use crate::info::Records;
 use crate::note::CudaNote;
 use crate::reloc::RelocationType;
 use crate::{Error, Release, Result, bytes_at, c_string, limits, malformed};
@@ -36,10 +39,10 @@ impl<'a> File<'a> {
         let header = FileHeader64::<LE>::parse(data)
             .ok()
             .filter(|header| header.endian().is_ok())
-            .ok_or_else(|| Error("it is not a 64-bit little-endian ELF file".into()))?;
+            .ok_or_else(|| Error::Malformed("it is not a 64-bit little-endian ELF file".into()))?;
         let sections = header.section_headers(LE, data).map_err(|_| {
             let (start, size) = (header.e_shoff(LE), data.len());
-            Error(format!(
+            Error::Malformed(format!(
                 "it is truncated or damaged: the section table at byte {start} does not fit in {size} bytes"
             ))
         })?;
@@ -67,6 +70,14 @@ impl<'a> File<'a> {
         limits::check("bytes of alignment in all", padding, limits::PADDING)
     }
 
+    /// Whether `data` starts like a 32-bit cubin.
+    pub fn is_narrow_cubin(data: &[u8]) -> bool {
+        let machine = bytes_at(data, std::mem::offset_of!(FileHeader64<LE>, e_machine));
+        data.starts_with(super::MAGIC)
+            && Self::is_foreign(data)
+            && machine.map(u16::from_le_bytes) == Some(elf::EM_CUDA.0)
+    }
+
     /// Whether this is a cubin, and not a host file.
     pub fn is_cuda(&self) -> bool {
         self.header.e_machine(LE) == elf::EM_CUDA
@@ -91,6 +102,23 @@ impl<'a> File<'a> {
     pub fn arch_number(&self) -> u32 {
         let shift = if self.abi_version() < ABI_VERSION { 0 } else { 8 };
         self.header.e_flags(LE).0 >> shift & 0xff
+    }
+
+    /// The same, with the suffix `a` if the code is for that one GPU.
+    pub fn arch(&self) -> Result<Arch> {
+        let mask = if self.abi_version() < ABI_VERSION {
+            file_flags::LEGACY_ARCH_SPECIFIC
+        } else {
+            file_flags::ARCH_SPECIFIC
+        };
+        let mut is_specific = self.header.e_flags(LE).0 & mask != 0;
+        if let Some(section) = self.sections().find(|section| section.kind == SectionType::COMPAT) {
+            is_specific |= compat::is_for_one_gpu(Records::parse(self.contents(&section)?)?);
+        }
+        Ok(Arch {
+            number: self.arch_number(),
+            variant: if is_specific { Variant::Specific } else { Variant::Plain },
+        })
     }
 
     /// Whether a cubin holds a Mercury image.
@@ -122,7 +150,7 @@ impl<'a> File<'a> {
     /// A section's name.
     pub fn name(&self, section: &SectionHeader) -> Result<&'a [u8]> {
         c_string(self.section_names, section.name as usize)
-            .ok_or_else(|| Error("a section's name lies outside the table of names".into()))
+            .ok_or_else(|| Error::Malformed("a section's name lies outside the table of names".into()))
     }
 
     /// Whether a section's name is `prefix` and then `length` more bytes. Unlike [`File::name`],
@@ -130,6 +158,11 @@ impl<'a> File<'a> {
     pub fn name_has_shape(&self, section: &SectionHeader, prefix: &str, length: usize) -> bool {
         let name = self.section_names.get(section.name as usize..).unwrap_or_default();
         name.starts_with(prefix.as_bytes()) && name.get(prefix.len() + length) == Some(&0)
+    }
+
+    /// Like [`File::name_has_shape`], for a name of any length.
+    pub fn name_starts_with(&self, section: &SectionHeader, prefix: &[u8]) -> bool {
+        self.section_names.get(section.name as usize..).is_some_and(|name| name.starts_with(prefix))
     }
 
     /// A section's name for use in a message.
@@ -152,8 +185,9 @@ impl<'a> File<'a> {
     }
 
     fn table<T: Pod>(&self, section: &SectionHeader) -> Result<&'a [T]> {
-        pod::slice_from_all_bytes(self.contents(section)?)
-            .map_err(|()| Error(format!("{} ends in the middle of an entry", self.describe(section))))
+        pod::slice_from_all_bytes(self.contents(section)?).map_err(|()| {
+            Error::Malformed(format!("{} ends in the middle of an entry", self.describe(section)))
+        })
     }
 
     /// The symbol table in section `index`.

@@ -28,7 +28,7 @@ pub fn set_extent(table: &mut [u8], index: usize, value: u64, size: u64) {
 
 /// `image` with these sections in place of its own, and without its Mercury image, which would be stale.
 pub fn sections(image: &[u8], mut sections: Vec<Section<'_>>) -> Result<Vec<u8>> {
-    let damaged = |_| Error("its program headers are damaged".into());
+    let damaged = |_| Error::Malformed("its program headers are damaged".into());
     let mut header = *FileHeader64::<LE>::parse(image).map_err(damaged)?;
     let mut segments: Vec<ProgramHeader64<LE>> = header.program_headers(LE, image).map_err(damaged)?.to_vec();
     let kept =

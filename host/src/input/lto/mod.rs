@@ -1,8 +1,14 @@
 //! Link-time optimisation: all inputs' LTO IR becomes one piece of PTX, and that becomes one cubin.
 
+mod declarations;
 mod nvjitlink;
 mod recorded;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use cubin::host::ReferenceList;
+
+pub use declarations::Declaration;
 use nvjitlink::Compiler;
 
 use super::ptx::{self, Ptx};
@@ -18,10 +24,29 @@ pub const NAME: &str = "lto.cubin";
 pub struct Ir {
     /// The input that holds it.
     pub file: String,
-    pub fatbin: Vec<u8>,
+    pub container: Container,
+    pub bytes: Vec<u8>,
     pub options: String,
     /// Those that ptxas would get for the same code without LTO, if the input has it as PTX too.
     pub ptxas_options: String,
+    /// Empty unless the input has the same code as PTX or as a cubin too.
+    pub declarations: Vec<Declaration>,
+}
+
+/// How the IR is packed.
+#[derive(Clone, Copy)]
+pub enum Container {
+    /// As a fatbin's only entry.
+    Fatbin,
+    /// As `nvcc -ltoir` and NVRTC write it.
+    Bare,
+}
+
+impl Ir {
+    pub fn new(file: &str, container: Container, bytes: Vec<u8>) -> Self {
+        let (options, ptxas_options) = (String::new(), String::new());
+        Self { file: file.into(), container, bytes, options, ptxas_options, declarations: Vec::new() }
+    }
 }
 
 pub enum Product {
@@ -40,6 +65,7 @@ pub fn compile(
 ) -> Result<Product, Diagnostic> {
     let (options, arch) = (link.options, link.options.arch);
     let spread = recorded::reconcile(inputs, options.compilers.max_registers, messages)?;
+    messages.extend(declarations::mismatches(inputs));
     let root = options.toolkit.root().map_err(|problem| problem.note("-dlto needs its compilers"))?;
     let compiler = Compiler::load(root)?;
     let mut common = vec![format!("-arch={arch}"), "-lto".into(), "-ptx".into(), "-no-cache".into()];
@@ -76,27 +102,58 @@ pub fn compile(
     // No link follows that could report the kernels' resources.
     flags.extend((is_whole && options.verbose).then(|| "-v".into()));
     let flags = flags.join(" ");
-    let cubin = ptx::compile(
+    let mut cubin = ptx::compile(
         &Ptx { file: "lto.ptx", text: &compiled.ptx, options: flags.as_bytes(), arch, is_whole },
         options,
         messages,
     )?;
-    Ok(if is_whole { Product::Finished(cubin) } else { Product::Relocatable(cubin) })
+    if !is_whole {
+        return Ok(Product::Relocatable(cubin));
+    }
+    if cubin::stamp::add(&mut cubin, crate::STAMP) != Ok(true) {
+        let text = "ptxas left no room for warpld's mark, so warpld identify will not know the output";
+        messages.push(catalogue::COMPILER_INFO.with(text));
+    }
+    Ok(Product::Finished(cubin))
 }
 
 /// The options that let the compiler remove the kernels and variables that the host does not use.
 fn used_names(link: &Link<'_>) -> Vec<String> {
-    let of_host = |patterns: &[Vec<u8>]| patterns.iter().map(|pattern| text(pattern).into_owned()).collect();
-    let containing = |parts: &[String]| parts.iter().map(|part| format!("*{part}*")).collect();
-    let (kernels, variables): (Vec<_>, Vec<_>) = match (&link.options.kept_kernels, &link.inputs.used_kernels)
-    {
-        (KeptKernels::Matching { kernels, variables }, _) => (containing(kernels), containing(variables)),
-        (KeptKernels::NamedByHost, Some(kernels)) => (of_host(kernels), of_host(&link.inputs.used_variables)),
-        _ => return Vec::new(),
-    };
-    let kernels = kernels.into_iter().map(|pattern| format!("-kernels-used={pattern}"));
-    let variables = variables.into_iter().map(|pattern| format!("-variables-used={pattern}"));
-    kernels.chain(variables).chain(["-optimize-unused-variables".into()]).collect()
+    match (&link.options.kept_kernels, &link.inputs.references) {
+        (KeptKernels::Matching { kernels, variables }, _) => {
+            let mut options: Vec<_> = kernels.iter().map(|part| format!("-kernels-used=*{part}*")).collect();
+            options.extend(variables.iter().map(|part| format!("-variables-used=*{part}*")));
+            // The compiler refuses this beside a list of variables, which implies it.
+            if variables.is_empty() {
+                options.push("-optimize-unused-variables".into());
+            }
+            options
+        }
+        // -kernels-used and -variables-used would also keep each name that merely contains a pattern.
+        (KeptKernels::NamedByHost, Some(references)) => {
+            let mut lists: BTreeMap<ReferenceList, BTreeSet<_>> = BTreeMap::new();
+            for (list, pattern) in references {
+                lists.entry(*list).or_default().insert(text(pattern));
+            }
+            let mut options = vec!["-Xnvvm=-has-global-host-info".to_owned()];
+            for (list, patterns) in lists {
+                options.push(format!("-Xnvvm={}={}", list_option(list), Vec::from_iter(patterns).join(",")));
+            }
+            options
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn list_option(list: ReferenceList) -> &'static str {
+    match list {
+        ReferenceList::Kernels => "-host-ref-ek",
+        ReferenceList::StaticKernels => "-host-ref-ik",
+        ReferenceList::Variables => "-host-ref-eg",
+        ReferenceList::StaticVariables => "-host-ref-ig",
+        ReferenceList::Constants => "-host-ref-ec",
+        ReferenceList::StaticConstants => "-host-ref-ic",
+    }
 }
 
 /// Whether the PTX has a kernel, and needs nothing that the driver does not supply.

@@ -8,14 +8,17 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-use super::Ir;
+use super::{Container, Ir};
 use crate::diagnostics::{Diagnostic, catalogue};
 
 type Handle = *mut c_void;
 type Status = c_int;
 
 const SUCCESS: Status = 0;
+const LTO_IR_INPUT: c_int = 3;
 const FATBIN_INPUT: c_int = 4;
+/// From 13.4 the compiler logs this for each link.
+const ROUTINE_REMARK: &str = "LTOIR Container created";
 /// Where installations keep their libraries, from the toolkit's root.
 const FOLDERS: [&str; 3] = ["lib64", "lib", "../nvjitlink/lib"];
 const FILES: [&str; 3] = ["libnvJitLink.so", "libnvJitLink.so.13", "libnvJitLink.so.12"];
@@ -50,7 +53,8 @@ impl Compiler {
             }
         }
         let folders = folders.map(|folder| folder.display().to_string()).join(", ");
-        Err(problem.note(format!("looked in {folders} and the system's library path")))
+        let problem = problem.note(format!("looked in {folders} and the system's library path"));
+        Err(problem.cure("install the toolkit's libnvJitLink, or name a toolkit that has it with --cuda"))
     }
 
     /// # Safety
@@ -86,8 +90,11 @@ impl Compiler {
             let mut handle = null_mut();
             let works = create(&raw mut handle, pointers.len() as u32, pointers.as_ptr()) == SUCCESS
                 && inputs.iter().zip(&names).all(|(input, name)| {
-                    add(handle, FATBIN_INPUT, input.fatbin.as_ptr(), input.fatbin.len(), name.as_ptr())
-                        == SUCCESS
+                    let kind = match input.container {
+                        Container::Fatbin => FATBIN_INPUT,
+                        Container::Bare => LTO_IR_INPUT,
+                    };
+                    add(handle, kind, input.bytes.as_ptr(), input.bytes.len(), name.as_ptr()) == SUCCESS
                 })
                 && complete(handle) == SUCCESS;
             if handle.is_null() {
@@ -129,7 +136,7 @@ fn lines(log: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(log)
         .lines()
         .map(str::trim)
-        .filter(|line| !line.is_empty())
+        .filter(|line| !line.is_empty() && !line.contains(ROUTINE_REMARK))
         .map(String::from)
         .collect()
 }

@@ -84,7 +84,7 @@ pub fn losses(inputs: &[Ir], given: &[String], is_whole: bool) -> Vec<Diagnostic
         let warning =
             catalogue::LTO_DROPS_CHECKS.with(format!("LTO drops the {feature} that {asker} asks for"));
         (is_impossible || !is_given)
-            .then(|| warning.note(format!("to keep it, {cure}, or compile without -dlto")))
+            .then(|| warning.cure(format!("to keep it, {cure}, or compile without -dlto")))
     };
     features.into_iter().filter_map(lost).collect()
 }

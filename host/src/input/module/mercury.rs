@@ -1,7 +1,7 @@
 //! A module's Mercury image, as twins of the sections and symbols that have been read.
 
 use cubin::elf::{CodeInfo, SectionHeader, SectionType, SymbolType, names};
-use cubin::{Image, Result, capsule, malformed};
+use cubin::{Image, Result, capsule, malformed, unknown};
 
 use super::Reader;
 use crate::model::{MercuryTables, Role, SectionId, SymbolId, Twin};
@@ -39,7 +39,7 @@ impl<'a> Reader<'_, 'a> {
                     file.name(&header)?.strip_prefix(names::MERCURY.as_bytes()).unwrap_or_default(),
                 ),
                 kind => {
-                    malformed!("warpld does not know how to link {} of type {kind}", file.describe(&header))
+                    unknown!("warpld does not know how to link {} of type {kind}", file.describe(&header))
                 }
             };
             self.add_twin(index, &header, self.program.sections.position(|section| section.role == role))?;

@@ -8,7 +8,7 @@ mod tables;
 
 use bumpalo_herd::Member;
 use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
-use cubin::{Image, Result, limits, malformed};
+use cubin::{Image, Result, limits, malformed, unknown};
 use index_vec::IndexVec;
 
 use super::Bytes;
@@ -181,7 +181,7 @@ impl<'a> Reader<'_, 'a> {
                 Role::Debug(self.arena.alloc_slice_copy(name))
             }
             (kind, _) => {
-                malformed!("warpld does not know how to link {} of type {kind}", self.file.describe(header))
+                unknown!("warpld does not know how to link {} of type {kind}", self.file.describe(header))
             }
         }))
     }

@@ -4,7 +4,8 @@ use cubin::callgraph::{self, Part};
 use cubin::elf::{Relocation, SectionHeader, SectionType, flags, names};
 use cubin::info::{Attribute, Record, Records, Value};
 use cubin::note::CudaNote;
-use cubin::{Image, Result, malformed};
+use cubin::reloc::Action;
+use cubin::{Image, Result, malformed, unknown};
 
 use super::Reader;
 use crate::model::{FunctionId, Module, NameId, Role, Section, SymbolId};
@@ -36,7 +37,7 @@ impl<'a> Reader<'_, 'a> {
                     note = Some(self.file.contents(&header)?);
                 }
                 SectionType::NOTE => {
-                    malformed!("warpld does not know how to link {}", self.file.describe(&header))
+                    unknown!("warpld does not know how to link {}", self.file.describe(&header))
                 }
                 _ => {}
             }
@@ -128,6 +129,7 @@ impl<'a> Reader<'_, 'a> {
     pub(super) fn relocations(&mut self, header: &SectionHeader) -> Result<()> {
         let image = header.image();
         let target = self.section_id(header.info).map(|id| &mut self.program.sections[id]);
+        let is_data = target.as_ref().is_some_and(|section| section.role.holds_initial_values());
         let (list, size) = match (target, image) {
             (Some(section), Image::Sass) => (&mut section.relocations, section.contents.len() as u64),
             (Some(Section { twin: Some(twin), role, .. }), Image::Mercury) => {
@@ -143,12 +145,13 @@ impl<'a> Reader<'_, 'a> {
         let (entries, symbols) = (self.file.relocations(header)?, self.table.count());
         list.reserve_exact(entries.size_hint().0);
         for entry in entries {
-            if let Some(fault) = fault(&entry, image, size, symbols) {
-                malformed!(
-                    "the relocation at offset {:#x} in {} {fault}",
-                    entry.offset,
-                    self.file.describe(header)
-                );
+            if let Some(fault) = fault(&entry, image, size, symbols, is_data) {
+                let place =
+                    format!("the relocation at offset {:#x} in {}", entry.offset, self.file.describe(header));
+                if entry.kind.action().is_none() {
+                    unknown!("{place} {fault}");
+                }
+                malformed!("{place} {fault}");
             }
             list.push(entry.against(SymbolId::from_raw(entry.symbol)));
         }
@@ -205,10 +208,13 @@ impl<'a> Reader<'_, 'a> {
 }
 
 /// What is wrong with a relocation for a section of `size` bytes, in a module of `symbols` symbols.
-pub(super) fn fault(entry: &Relocation, image: Image, size: u64, symbols: u32) -> Option<String> {
+fn fault(entry: &Relocation, image: Image, size: u64, symbols: u32, is_data: bool) -> Option<String> {
+    let least_extent = |action: Action| {
+        if is_data && entry.kind.may_be_narrow() { size_of::<u32>() as u64 } else { action.extent() }
+    };
     match entry.kind.action().filter(|_| entry.kind.image() == image) {
         None => Some(format!("has the unknown relocation type {}", entry.kind.0)),
-        Some(action) if entry.offset.checked_add(action.extent()).is_none_or(|end| end > size) => {
+        Some(action) if entry.offset.checked_add(least_extent(action)).is_none_or(|end| end > size) => {
             Some("lies outside its section".into())
         }
         _ if entry.symbol >= symbols => {

@@ -321,7 +321,7 @@ fn warn_of_fixed_offsets(link: &Link<'_>, layout: &Layout<'_>) {
             link.diagnostics.emit(
                 warning
                     .note("nvlink -r made it, and fixed offsets that the final link decides")
-                    .note("link its inputs directly, or make it with warpld -r"),
+                    .cure("link its inputs directly, or make it with warpld -r"),
             );
         }
     }

@@ -141,10 +141,15 @@ impl Site<'_, '_> {
         if field.has_bank() && bank.is_none() {
             return Err("that symbol is not in a constant bank".into());
         }
-        let addend = relocation.addend.unwrap_or_else(|| {
-            field.addend(&self.section.contents_in(self.image)[relocation.offset as usize..])
-        });
+        let bytes = || &self.section.contents_in(self.image)[relocation.offset as usize..];
+        // The variable may have 32 bits, whatever the type says, and what follows it must stay. The upper
+        // half of a 64-bit one is zero already.
+        let may_be_narrow = relocation.kind.may_be_narrow() && self.section.role.holds_initial_values();
+        let low = if may_be_narrow { Field::WORD } else { field };
+        let addend = relocation.addend.unwrap_or_else(|| low.addend(bytes()));
         let value = addend.wrapping_add_unsigned(offset);
+        let is_narrow = may_be_narrow && (u32::try_from(value).is_ok() || bytes().len() < size_of::<u64>());
+        let field = if is_narrow { Field::WORD } else { field };
         let patch = field.encode(value, bank.unwrap_or_default());
         patch
             .map(|patch| Fate::Patched { patch, addend })

@@ -131,7 +131,7 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
             let file = &link.program.modules[site.section.module].name;
             let problem = catalogue::BAD_RELOCATION
                 .with(format!("Cannot relocate {} in '{file}': {cause}", site.place()));
-            problem.note("--binary-kind=sass links the machine code alone")
+            problem.unsupported().cure("--binary-kind=sass links the machine code alone")
         })?;
     }
     Ok(())
