@@ -60,6 +60,14 @@ pub struct Conventions {
     pub prototypes_come_first: bool,
     /// Whether a shared variable that only one kernel reaches is local to it, for a debugger.
     pub localises_shared: bool,
+    /// Whether `extern __shared__` memory gets the alignment that it is declared with.
+    pub aligns_dynamic_shared: bool,
+    /// Whether a kernel has the `TCGEN05` flags of the functions that it calls.
+    pub inherits_cta_groups: bool,
+    /// Whether the finalizer pads branch targets, and marks the functions with `NVSAL_SW_WAR`.
+    pub pads_reconvergence: bool,
+    /// Whether a fatbin's `sm_90a` code serves a link for `sm_90`, and likewise for other numbers.
+    pub picks_specific_code: bool,
     /// Whether the Mercury image's references to line programs hold the machine code's offsets.
     pub presets_line_offsets: bool,
     /// Whether the result of partial LTO comes first in the link, and makes all kernels stay.
@@ -74,17 +82,28 @@ const CUDA_12: Conventions = Conventions {
     has_mercury_call_tables: false,
     prototypes_come_first: true,
     localises_shared: false,
+    aligns_dynamic_shared: false,
+    inherits_cta_groups: false,
+    pads_reconvergence: false,
+    picks_specific_code: true,
     presets_line_offsets: false,
     links_lto_as_plain_cubin: false,
 };
-const CUDA_13_0: Conventions =
-    Conventions { since: Release(130), has_cuda_note: true, counts_trailing_locals: true, ..CUDA_12 };
+const CUDA_13_0: Conventions = Conventions {
+    since: Release(130),
+    has_cuda_note: true,
+    counts_trailing_locals: true,
+    inherits_cta_groups: true,
+    ..CUDA_12
+};
 const CUDA_13_4: Conventions = Conventions {
     since: Release(134),
     describes_finalizer: true,
     has_mercury_call_tables: true,
     localises_shared: true,
-
+    aligns_dynamic_shared: true,
+    pads_reconvergence: true,
+    picks_specific_code: false,
     ..CUDA_13_0
 };
 const CUDA_13_5: Conventions = Conventions {

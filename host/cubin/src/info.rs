@@ -44,6 +44,7 @@ named_numbers! {
         CLUSTER_LAUNCH_CONTROL_USED = 0x62,
         LANGUAGE = 0x66,
         GRID_ATTRIBUTES = 0x68,
+        NVSAL_SW_WAR = 0x6b,
         INSTR_OFFSETS = 0x6c,
         PREEXIT_USED = 0x6d,
     }

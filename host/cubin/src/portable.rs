@@ -45,3 +45,8 @@ pub fn family_mask<'c>(arch: Arch, mut functions: impl Iterator<Item = &'c [u8]>
 pub fn is_partial(mask: Option<u32>) -> bool {
     mask != Some(SM_100_FAMILY)
 }
+
+/// Whether code with this `FASTPATH_FINALIZE` mask runs on `target`, a later GPU of its family, as it is.
+pub fn allows(mask: Option<u32>, target: Arch) -> bool {
+    target.number == 103 && mask.is_some_and(|mask| mask & SM_100_FAMILY == SM_100_FAMILY)
+}

@@ -169,8 +169,9 @@ impl RelocationType {
     }
 
     /// The type by which the driver fills the slot of a texture, surface or sampler.
-    pub fn of_slot(kind: SymbolType, image: Image) -> Self {
+    pub fn of_slot(kind: SymbolType, image: Image, has_capsule: bool) -> Self {
         match (image, kind) {
+            (Image::Sass, SymbolType::SAMPLER) if has_capsule => Self::SAMP_HEADER_INDEX_0,
             (Image::Sass, SymbolType::SURFACE) => Self::SURF_HEADER_INDEX,
             (Image::Sass, SymbolType::SAMPLER) => Self::SAMP_HEADER_INDEX,
             (Image::Sass, _) => Self::TEX_HEADER_INDEX,

@@ -2,6 +2,7 @@
 
 mod addresses;
 pub mod edit;
+pub mod family;
 pub mod listing;
 mod needs;
 mod references;

@@ -132,6 +132,13 @@ catalogue! {
     UNCHECKED_RELEASE = Warning "unchecked-release",
         "A file comes from a CUDA release that this warpld has not been compared with. It holds nothing \
          unknown, so it is linked.";
+    WHOLE_PROGRAM = Error "whole-program",
+        "nvcc -ewp compiles a file as a whole program that may only call the device runtime. Its offsets in \
+         shared and constant memory are built into its code, so no link can move them.",
+        cure: "compile it with -rdc=true in place of -ewp";
+    CODE_PORTED = Remark "code-ported",
+        "Some code was compiled for an earlier GPU of the target's family. warpld gave it the waits and stalls \
+         that the target needs, where nvlink would regenerate it from the capsule.";
     NEEDS_FINALIZER = Fatal "needs-finalizer",
         "The code is for an earlier GPU of the target's family, and has an instruction that warpld cannot make \
          right for the target. nvlink would regenerate it from the capsule.",

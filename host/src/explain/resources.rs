@@ -1,5 +1,7 @@
 //! Registers and stack: the calls that lead to the function at fault.
 
+use cubin::info::Attribute;
+
 use super::{Explainer, Place};
 use crate::diagnostics::Diagnostic;
 use crate::link::graph::Hop;
@@ -52,6 +54,26 @@ impl Explainer<'_, '_> {
             self.file(callee),
             self.function_name(kernel)
         ))
+    }
+
+    /// `groups` are the attributes of `.cta_group::1` and `.cta_group::2`.
+    pub fn mixed_cta_groups(
+        &self,
+        mut diagnostic: Diagnostic,
+        kernel: FunctionId,
+        groups: [Attribute; 2],
+    ) -> Diagnostic {
+        let (program, live) = (&self.link.program, &self.link.live);
+        // A program's only kernel answers for functions that it cannot be seen to reach.
+        let reached = live.graph.reach(kernel);
+        for (size, group) in (1..).zip(groups) {
+            let uses_group = |&&id: &&FunctionId| program.functions[id].records().get(group).is_some();
+            if let Some(&user) = reached.iter().chain(&live.functions).find(uses_group) {
+                let (name, file) = (self.function_name(user), self.file(user));
+                diagnostic = diagnostic.note(format!("{name} in '{file}' uses .cta_group::{size}"));
+            }
+        }
+        diagnostic
     }
 
     /// `culprit` is in a cycle, or has no fixed frame.

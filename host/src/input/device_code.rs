@@ -1,8 +1,8 @@
 //! Reads the device code of a source: a fatbin's best entry, PTX, LTO IR or a cubin.
 
-use cubin::Arch;
 use cubin::elf::{self, FileType};
 use cubin::fatbin::{self, Entry, Kind};
+use cubin::{Arch, Release};
 
 use super::lto::{Container, Declaration, Ir};
 use super::ptx::{self, Ptx};
@@ -40,7 +40,11 @@ impl<'a> Reader<'_, 'a> {
         if let Some(entry) = pick::best_ir(entries, target).filter(|_| self.takes_ir) {
             return Ok(Piece::of(Code::Ir(self.ir(source, entry, entries)?)));
         }
-        let best = pick::best_entry(entries, target);
+        let best = pick::best_entry(entries, target, || {
+            *self.link.inputs.toolkit_release.get_or_init(|| {
+                self.link.options.toolkit.ask_release().answer().unwrap_or(Release::REFERENCE)
+            })
+        });
         if let Some(rival) = pick::unknown_rival(entries, best, target) {
             let cause = format!("its fatbin has an entry of the unknown kind {}", rival.kind);
             return Err(source.refuse(cubin::Error::Unknown(cause)));
@@ -50,7 +54,7 @@ impl<'a> Reader<'_, 'a> {
         if entry.kind == Kind::CUBIN {
             return Ok(Piece::of(Code::Module(self.cubin(source, &contents)?)));
         }
-        // PTX for an `a` target compiles only for that target, even if -arch leaves the suffix out.
+        // PTX for an `f` target compiles only for such a target, even if -arch leaves the suffix out.
         let arch = if entry.arch.number == target.number { entry.arch.max(target) } else { target };
         Ok(self.ptx(source, &contents, entry.options, arch))
     }

@@ -45,6 +45,8 @@ pub const RUNTIME_ID: &str = "_cuda_device_runtime_cu_";
 /// What the inputs say beyond their device code.
 #[derive(Default)]
 pub struct Inputs {
+    /// Set once a choice among a fatbin's entries has depended on it.
+    toolkit_release: std::sync::OnceLock<cubin::Release>,
     /// The ids under which host code registers the modules, in link order.
     pub module_ids: Vec<String>,
     /// Glob patterns for the kernels that host code names, and under LTO for the variables. `None` if

@@ -1,15 +1,26 @@
 //! Chooses which of a fatbin's entries to link.
 
-use cubin::Arch;
+use cubin::arch::Variant;
 use cubin::fatbin::{Entry, Kind};
+use cubin::{Arch, Release};
 
 /// The entry with the highest architecture that fits. At equal numbers machine code beats PTX, and
-/// a suffixed architecture beats the plain one.
-pub fn best_entry<'e, 'a>(entries: &'e [Entry<'a>], target: Arch) -> Option<&'e Entry<'a>> {
-    let fits = |entry: &&Entry<'_>| match entry.kind {
-        Kind::CUBIN => entry.arch.code_fits(target),
-        Kind::PTX => entry.arch.ptx_fits(target),
-        _ => false,
+/// a suffixed architecture beats the plain one. `release` is slow to find out, and seldom matters.
+pub fn best_entry<'e, 'a>(
+    entries: &'e [Entry<'a>],
+    target: Arch,
+    release: impl Fn() -> Release,
+) -> Option<&'e Entry<'a>> {
+    let fits = |entry: &&Entry<'_>| {
+        let is_more_specific = entry.arch.variant == Variant::Specific && target.variant != Variant::Specific;
+        match entry.kind {
+            Kind::CUBIN => {
+                entry.arch.code_fits(target)
+                    && (!is_more_specific || release().conventions().picks_specific_code)
+            }
+            Kind::PTX => entry.arch.ptx_fits(target) && !is_more_specific,
+            _ => false,
+        }
     };
     // Reversed, so that the first of equals wins.
     entries

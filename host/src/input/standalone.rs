@@ -81,6 +81,7 @@ pub fn read<'a>(
         image,
         size: file.size(),
         is_linked: file.file_type() != elf::FileType::RELOCATABLE,
+        has_fixed_offsets: false,
         symbols: SymbolId::new(0)..program.symbols.next_idx(),
         arch_number,
         note: note.unwrap_or(CudaNote { virtual_arch: arch_number as u16, release: Release::REFERENCE }),

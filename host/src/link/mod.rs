@@ -1,5 +1,6 @@
 //! The phases between reading the inputs and writing the output.
 
+mod cautions;
 pub mod graph;
 mod kernel_filter;
 pub mod layout;
@@ -34,6 +35,8 @@ pub struct Link<'a> {
 
     /// Whether the program is a finished cubin whose code is being rewritten.
     pub is_rewrite: bool,
+    /// Whether code for an earlier GPU is being scheduled for the target. Its capsule stays true of it.
+    pub is_porting: bool,
     pub format: Format,
     pub names: Names<'a>,
     pub inputs: Inputs,
@@ -69,6 +72,7 @@ impl<'a> Link<'a> {
             workers: Workers::or_all(options.threads),
             inputs_in_memory: HashMap::default(),
             is_rewrite: false,
+            is_porting: false,
             format: Format {
                 arch: options.arch,
                 release: Release::REFERENCE,
@@ -102,6 +106,11 @@ impl<'a> Link<'a> {
     /// Whether all code stays, used or not.
     pub fn keeps_dead_code(&self) -> bool {
         self.options.is_inspectable() || self.options.relocatable
+    }
+
+    /// Whether a second name of a live function stays.
+    pub fn keeps_alias(&self, alias: SymbolId) -> bool {
+        self.live.needed[alias] || self.keeps_dead_code()
     }
 
     /// Leaves the Mercury image out. `cause` completes "due to". This must come before `layout`.

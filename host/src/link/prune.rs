@@ -3,9 +3,9 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::Link;
 use super::graph::CallGraph;
 use super::kernel_filter::KernelFilter;
+use super::{Link, cautions};
 use crate::diagnostics::{Outcome, catalogue};
 use crate::explain::{self, Absence, Explainer};
 use crate::model::{FunctionId, Provider, SymbolId, SymbolKind};
@@ -66,6 +66,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     warn_of_uncalled_addresses(link);
     if !link.options.relocatable {
         report_undefined(link);
+        cautions::warn(link);
     }
     Ok(())
 }

@@ -19,6 +19,8 @@ const INHERITED_FLAGS: [Attribute; 6] = [
     Attribute::CLUSTER_LAUNCH_CONTROL_USED,
 ];
 
+const CTA_GROUPS: [Attribute; 2] = [Attribute::TCGEN05_1CTA_USED, Attribute::TCGEN05_2CTA_USED];
+
 const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
 
 #[derive(Default)]
@@ -60,6 +62,10 @@ pub struct Needs {
     pub return_stack: u32,
     /// A function's own, and for a kernel the sum over the functions reached.
     pub mbarriers: u16,
+    /// Whether any function records its count of mbarriers, even if that is zero.
+    pub counts_mbarriers: bool,
+    /// Whether it lets dependent grids start before it exits.
+    pub signals_before_exit: bool,
     pub sparse_mma: u16,
     /// How many virtual resources, such as columns of tensor memory, a block starts with.
     pub virtual_resources: u32,
@@ -96,6 +102,8 @@ impl Needs {
         }
         self.return_stack = self.return_stack.max(other.return_stack);
         self.sparse_mma |= other.sparse_mma;
+        self.counts_mbarriers |= other.counts_mbarriers;
+        self.signals_before_exit |= other.signals_before_exit;
         self.flags |= other.flags;
         self.languages |= other.languages;
         self.grid_attributes |= other.grid_attributes;
@@ -134,9 +142,19 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
 
 fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     let graph = &link.live.graph;
-    let own = link.workers.map(&link.live.functions, 1024, |&function| own_needs(link, function));
+    let mut own = link.workers.map(&link.live.functions, 1024, |&function| own_needs(link, function));
     let mut places = index_vec![0; link.program.functions.len()];
     link.live.functions.iter().zip(0..).for_each(|(&function, place)| places[function] = place);
+    // An alias has no mask of its own, so its function counts as having an unknown one.
+    for &id in &link.resolution.definitions {
+        if link.program.is_alias(id)
+            && link.keeps_alias(id)
+            && let Some(function) = link.program.function_of(id)
+            && link.live.contains(function)
+        {
+            own[places[function]].sparse_mma |= info::UNKNOWN_SPARSE_MMA;
+        }
+    }
     let mut needs: IndexVec<ComponentId, Needs> = IndexVec::with_capacity(graph.components().len());
     for component in graph.components() {
         let (mut total, mut is_recursive) = (Needs::default(), false);
@@ -210,10 +228,16 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
         externs: externs(link, id).collect(),
         ..Needs::default()
     };
+    let release = link.program.modules[link.program.function_symbol(id).module].note.release;
+    let inherits_cta_groups = release.conventions().inherits_cta_groups;
     for record in function.records() {
         match record.attribute {
             Attribute::NUM_BARRIERS => needs.barriers = record.number(),
-            Attribute::NUM_MBARRIERS => needs.mbarriers = record.number() as u16,
+            Attribute::NUM_MBARRIERS => {
+                (needs.mbarriers, needs.counts_mbarriers) = (record.number() as u16, true)
+            }
+            Attribute::PREEXIT_USED => needs.signals_before_exit = record.number() != 0,
+            Attribute::TCGEN05_1CTA_USED | Attribute::TCGEN05_2CTA_USED if !inherits_cta_groups => {}
             Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
             Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
             Attribute::LANGUAGE => {
@@ -231,10 +255,23 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
             }
         }
     }
-    if function.calls.iter().any(|&callee| link.program.is_alias(link.resolution.of(callee))) {
-        needs.sparse_mma |= info::UNKNOWN_SPARSE_MMA;
+    // Older compilers do not record this, and NVIDIA's finalizer finds it in the code.
+    if records_preexit(link) && !release.conventions().describes_finalizer {
+        needs.signals_before_exit =
+            sass::words(link.program.sections[function.code].contents).any(is_preexit);
     }
     needs
+}
+
+/// Whether kernels have to say if they can reach a `PREEXIT` instruction.
+pub fn records_preexit(link: &Link<'_>) -> bool {
+    link.format.has_capsule && link.format.conventions().describes_finalizer
+}
+
+fn is_preexit(word: u128) -> bool {
+    const OPCODE_BITS: u128 = 0xfff;
+    const PREEXIT: u128 = 0x82d;
+    word & OPCODE_BITS == PREEXIT
 }
 
 /// A program's only kernel answers for all of its functions, even those that it cannot be seen to
@@ -289,6 +326,13 @@ name(kernel), name(callee)
             name(callee)
         ));
         diagnostics.emit_explained(remark, |remark| explainer.register_chain(remark, kernel, callee));
+    }
+    if CTA_GROUPS.iter().all(|group| needs.flags().any(|flag| flag == *group)) {
+        let error = catalogue::MIXED_CTA_GROUPS.with(format!(
+            "Function '{}' uses single CTA(.cta_group::1) and CTA pair granularity(.cta_group::2) and that is not allowed.",
+            name(kernel)
+        ));
+        diagnostics.emit_explained(error, |error| explainer.mixed_cta_groups(error, kernel, CTA_GROUPS));
     }
     if needs.externs.len() > MAX_EXTERNS {
         let text = format!(

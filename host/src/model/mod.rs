@@ -58,6 +58,8 @@ pub struct Module<'a> {
     pub size: usize,
     /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
     pub is_linked: bool,
+    /// Whether `nvcc -ewp` made it. Its code then has offsets in shared memory and banks built in.
+    pub has_fixed_offsets: bool,
     pub symbols: Range<SymbolId>,
     /// The architecture that its code was compiled for.
     pub arch_number: u32,

@@ -106,6 +106,11 @@ impl<'a> Symbol<'a> {
         self.home != Home::Undefined
     }
 
+    /// Whether it declares `extern __shared__` memory.
+    pub fn is_dynamic_shared(&self) -> bool {
+        self.kind == SymbolKind::Variable && !self.is_defined() && self.provider() == Provider::DynamicShared
+    }
+
     /// Its entry in `.nv.prototype`. The call graph has those of functions whose address is taken.
     pub fn listed_prototype(&self) -> Option<NameId> {
         self.prototype.filter(|_| self.address_taken_as.is_none())
@@ -121,6 +126,7 @@ impl<'a> Symbol<'a> {
             }
             SymbolKind::Image(_) => Provider::Driver,
             SymbolKind::Other(_) if name.starts_with(b".nv.reservedSmem.") => Provider::Driver,
+            SymbolKind::Other(_) if name == b"__tcgen05_tmem_max_col_size" => Provider::Driver,
             SymbolKind::Other(_) if name.starts_with(b"__UFT") || name.starts_with(b"__UDT") => {
                 Provider::UnifiedTables
             }

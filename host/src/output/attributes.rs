@@ -151,7 +151,12 @@ impl<'w, 'a> Attributes<'w, 'a> {
                 Attribute::NUM_BARRIERS,
                 Value::Byte(needs.barriers as u8),
             );
-            update(needs.mbarriers != 0, Attribute::NUM_MBARRIERS, Value::Half(needs.mbarriers));
+            update(needs.counts_mbarriers, Attribute::NUM_MBARRIERS, Value::Half(needs.mbarriers));
+            update(
+                needs.signals_before_exit && resources::records_preexit(link) && self.image == Image::Sass,
+                Attribute::PREEXIT_USED,
+                Value::Byte(1),
+            );
             let names_slot_bank =
                 link.format.has_capsule && self.image == Image::Sass && link.layout.has_slots(id);
             for attribute in [Attribute::BINDLESS_TEXTURE_BANK, Attribute::BINDLESS_SURFACE_BANK] {

@@ -52,15 +52,16 @@ fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
         (Home::Undefined, _) => symbol.provider() == Provider::Driver,
         (_, Some(Role::Parameters(_) | Role::Pool(_))) if !link.options.preserve_relocations => false,
         (_, Some(role @ Role::Pool(_))) if link.layout.find(role).is_none() => false,
-        _ if link.program.is_alias(id) => link.live.needed[id] || link.keeps_dead_code(),
+        _ if link.program.is_alias(id) => link.keeps_alias(id),
         _ => link.layout.offset(&link.program, id, Image::Sass).is_some(),
     }
 }
 
 pub fn binding(link: &Link<'_>, id: SymbolId) -> Binding {
     let symbol = &link.program.symbols[id];
-    // The driver has to supply whatever is still undefined.
-    if symbol.is_defined() { symbol.binding } else { Binding::GLOBAL }
+    let is_weak_function = symbol.kind == SymbolKind::Function && symbol.binding == Binding::WEAK;
+    // The driver has to supply whatever else is still undefined.
+    if symbol.is_defined() || is_weak_function { symbol.binding } else { Binding::GLOBAL }
 }
 
 impl SymbolNumbers {

@@ -81,7 +81,12 @@ impl Table {
         link.layout.images.iter().filter(move |_| is_here).filter_map(move |&id| {
             let SymbolKind::Image(kind) = link.program.symbols[id].kind else { return None };
             let (offset, symbol) = (link.layout.offset(&link.program, id, self.image)?, numbers.index(id));
-            Some(Relocation { offset, kind: RelocationType::of_slot(kind, self.image), symbol, addend })
+            Some(Relocation {
+                offset,
+                kind: RelocationType::of_slot(kind, self.image, link.format.has_capsule),
+                symbol,
+                addend,
+            })
         })
     }
 }

@@ -123,7 +123,7 @@ pub fn encode(
                 let section = output_role(link, id).and_then(|role| link.layout.find(role));
                 elf::Symbol {
                     home: section.map_or(otherwise, |id| Home::Section(of_output(id))),
-                    ..named(link, id, image)
+                    ..named(link, numbers, id, image)
                 }
             }
         };
@@ -141,9 +141,18 @@ pub fn encode(
 }
 
 /// All of a symbol but its name and home.
-fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
+fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -> elf::Symbol {
     let (symbol, layout) = (&link.program.symbols[id], &link.layout);
-    let (own_value, size) = link.program.extent(id, image);
+    let (own_value, mut size) = link.program.extent(id, image);
+    // Older finalizers give a function's size to the first of its names.
+    let function = link.program.unaliased(id);
+    if link.format.has_capsule
+        && image == Image::Sass
+        && !link.format.conventions().describes_finalizer
+        && numbers.index(id) < numbers.index(function)
+    {
+        size = link.program.symbols[function].size;
+    }
     let keeps_space = image == Image::Mercury || link.format.is_relocatable;
     let kind = match symbol.kind {
         SymbolKind::Function => SymbolType::FUNCTION,

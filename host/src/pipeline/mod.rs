@@ -5,6 +5,7 @@ mod export;
 mod inspect;
 mod knob_file;
 mod origin;
+mod port;
 mod schedule;
 mod settings;
 mod severities;
@@ -162,6 +163,9 @@ impl Pipeline {
                 // Phases go on after an error to find more, but passes may trust the model.
                 Step::Pass(_) if diagnostics.has_errors() => continue,
                 Step::Pass(invocation) => plugin::run(link, invocation, &mut facts)?,
+            }
+            if matches!(step, Step::Phase(phase) if phase.stage == abi::STAGE_PRUNED) {
+                port::run(link, &self.registry)?;
             }
             if last_of_code == Some(place) && !diagnostics.has_errors() {
                 crate::code::refuse_pseudo_instructions(link)

@@ -8,8 +8,8 @@ use super::{PHASES, Phase, Step};
 use crate::diagnostics::Diagnostic;
 use crate::plugin::{Fact, Invocation, Pass, Registry, STAGES};
 
-const VERIFY: &str = "verify";
-const SCHEDULERS: [&str; 4] = ["scoreboard", "wars", "opex", "wars"];
+pub(super) const VERIFY: &str = "verify";
+pub(super) const SCHEDULERS: [&str; 4] = ["scoreboard", "wars", "opex", "wars"];
 const AFTER_EDITS: [&str; 6] = ["post-fix", "expand", "scoreboard", "wars", "opex", "conservative"];
 
 /// A point in the link: a stage, and whether it is the stage itself or the phase that leads to it.

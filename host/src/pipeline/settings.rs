@@ -10,10 +10,8 @@ pub fn assign(config: &Config, registry: &Registry, steps: &mut [Step<'_>]) -> R
         .iter_mut()
         .filter_map(|step| if let Step::Pass(invocation) = step { Some(invocation) } else { None });
     let mut invocations: Vec<&mut Invocation<'_>> = passes.collect();
-    let defaults = |settings: &[Setting]| settings.iter().map(|setting| setting.default.clone()).collect();
     for invocation in &mut invocations {
-        (invocation.options, invocation.knobs) =
-            (defaults(&invocation.pass.options), defaults(&invocation.pass.knobs));
+        assign_defaults(invocation);
     }
     for assignment in &config.assignments {
         let mut is_used = false;
@@ -33,6 +31,12 @@ pub fn assign(config: &Config, registry: &Registry, steps: &mut [Step<'_>]) -> R
         }
     }
     Ok(())
+}
+
+pub fn assign_defaults(invocation: &mut Invocation<'_>) {
+    let defaults = |settings: &[Setting]| settings.iter().map(|setting| setting.default.clone()).collect();
+    (invocation.options, invocation.knobs) =
+        (defaults(&invocation.pass.options), defaults(&invocation.pass.knobs));
 }
 
 fn typed(assignment: &Assignment, kind: Type) -> Result<Value, Diagnostic> {

@@ -78,6 +78,10 @@ fn alignment(align: u64) -> Result<u64> {
 }
 
 impl<'a> Reader<'_, 'a> {
+    fn has_fixed_offsets(&self) -> bool {
+        self.file.file_type() == elf::FileType::EXTENSIBLE
+    }
+
     fn keep(&self, contents: &[u8]) -> &'a [u8] {
         self.image.find(contents).map_or_else(|| &*self.arena.alloc_slice_copy(contents), |found| found.data)
     }

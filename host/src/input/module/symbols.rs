@@ -4,7 +4,9 @@ use cubin::elf::{self, Binding, Home, Space, SymbolType};
 use cubin::{Result, limits, malformed};
 
 use super::{Reader, alignment};
-use crate::model::{ModuleId, NameId, Role, Symbol, SymbolId, SymbolKind};
+use crate::model::{ModuleId, NameId, Role, Section, Symbol, SymbolId, SymbolKind};
+
+const RESERVED_START_ALIAS: &[u8] = b"__nv_reservedSMEM_offset_0_alias";
 
 impl<'a> Reader<'_, 'a> {
     pub(super) fn symbols(&mut self) -> Result<()> {
@@ -48,6 +50,8 @@ impl<'a> Reader<'_, 'a> {
             {
                 Home::Undefined
             }
+            // A whole program marks the start of its reserved variables, even if it has none.
+            Home::Section(_) if name == RESERVED_START_ALIAS => Home::Undefined,
             Home::Section(index) => match self.section_id(index) {
                 Some(section) => Home::Section(section),
                 None if kind == SymbolKind::Section => Home::Undefined,
@@ -78,12 +82,14 @@ impl<'a> Reader<'_, 'a> {
 
     fn check_placement(&self, symbol: &mut Symbol<'a>) -> Result<()> {
         let section = match symbol.home {
+            Home::Undefined if symbol.is_dynamic_shared() => return alignment(symbol.value).map(drop),
             Home::Undefined => return Ok(()),
             Home::Common => None,
             Home::Section(id) => Some(&self.program.sections[id]),
         };
         let role = section.map(|section| section.role);
-        let fits = match (symbol.kind, section.filter(|section| !section.role.is_shared())) {
+        let has_offsets = |section: &&Section<'_>| !section.role.is_shared() || self.has_fixed_offsets();
+        let fits = match (symbol.kind, section.filter(has_offsets)) {
             (SymbolKind::Section, _) => section.is_some(),
             _ if symbol.flags.space() == Space::RESERVED_SHARED && role != Some(Role::ReservedShared) => {
                 false

@@ -57,6 +57,7 @@ impl<'a> Reader<'_, 'a> {
             image: self.image,
             size: self.file.size(),
             is_linked: false,
+            has_fixed_offsets: self.has_fixed_offsets(),
             symbols,
             arch_number,
             note,

@@ -27,6 +27,13 @@ fn pools(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SectionI
 pub fn place_own<'a>(link: &Link<'a>, layout: &mut Layout<'a>, kernel: FunctionId) {
     let program = &link.program;
     pools(link, kernel).for_each(|pool| layout.append(program, Role::Pool(kernel), pool));
+    if link.format.has_capsule {
+        // The finalizer makes the bank anew, from the copy that stays.
+        if let Some(bank) = program.functions[kernel].parameters {
+            layout.append(program, Role::Parameters(kernel), bank);
+        }
+        return;
+    }
     // Weak copies share one parameter bank. Once there is a strong copy, nvlink adds each one's.
     let has_bank = |&copy: &FunctionId| {
         link.resolution.standing(program.functions[copy].symbol) == Standing::LostToStrong
@@ -96,7 +103,7 @@ pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
             .copied()
             .filter(move |&id| program.symbols[id].kind == SymbolKind::Image(kind))
     };
-    let images: Vec<_> = [SymbolType::TEXTURE, SymbolType::SURFACE, SymbolType::SAMPLER]
+    let images: Vec<_> = [SymbolType::TEXTURE, SymbolType::SAMPLER, SymbolType::SURFACE]
         .into_iter()
         .flat_map(of_type)
         .collect();

@@ -2,6 +2,7 @@
 //! variable its offset in them.
 
 mod banks;
+mod fixed;
 mod order;
 pub mod shared;
 
@@ -173,6 +174,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     if link.format.is_relocatable {
         place_data(link, &mut layout);
         place_unmerged(link, &mut layout);
+        fixed::check(link, &layout, &[]);
     } else {
         let place_others = || {
             place_data(link, &mut layout);
@@ -187,8 +189,10 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
             banks::place_image_slots(link, &mut layout);
         };
         let ((), demand) = link.join(place_others, || shared::Demand::new(link));
-        shared::place(link, demand, &mut layout);
+        let placed = shared::place(link, demand, &mut layout);
         shared::place_reserved(link, &mut layout);
+        fixed::place_shared(link, &mut layout);
+        fixed::check(link, &layout, &placed);
     }
     if link.format.has_capsule {
         place_twins(link, &mut layout);

@@ -132,11 +132,15 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     // The winner speaks for all mentions from here on.
     for entry in entries.iter().flatten() {
         let prototype = entry.prototyped.and_then(|id| program.symbols[id].prototype);
+        let first_binding = program.symbols[entry.first].binding;
         let winner = &mut program.symbols[entry.best];
         winner.prototype = prototype;
         winner.address_taken_as = entry.address_taken_as;
-        if winner.home == Home::Common {
-            winner.value = entry.common_align;
+        if winner.home == Home::Common || winner.is_dynamic_shared() {
+            winner.value = entry.align;
+        }
+        if !winner.is_defined() {
+            winner.binding = first_binding;
         }
     }
     let losers = fold_losing_functions(program, &chosen, &standings);

@@ -8,19 +8,19 @@ use index_vec::IndexVec;
 
 use super::Standing;
 use crate::diagnostics::{Diagnostic, catalogue};
-use crate::model::{FunctionId, NameId, Names, Program, Provider, Symbol, SymbolId, SymbolKind};
+use crate::model::{FunctionId, NameId, Names, Program, Symbol, SymbolId, SymbolKind};
 
 /// What is known of a name from the mentions so far.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    first: SymbolId,
+    pub first: SymbolId,
     pub best: SymbolId,
     /// The first mention that gives a size, and the first that gives a prototype.
     sized: Option<SymbolId>,
     pub prototyped: Option<SymbolId>,
     pub address_taken_as: Option<NameId>,
-    /// The strictest alignment of its common definitions.
-    pub common_align: u64,
+    /// The strictest alignment of its common definitions, or of its `extern __shared__` declarations.
+    pub align: u64,
 }
 
 pub struct Resolver<'r, 'a> {
@@ -71,9 +71,7 @@ impl Resolver<'_, '_> {
         if earlier.is_none() {
             self.first_mentions.push(id);
         }
-        let is_dynamic = !symbol.is_defined()
-            && symbol.kind == SymbolKind::Variable
-            && symbol.provider() == Provider::DynamicShared;
+        let is_dynamic = symbol.is_dynamic_shared();
         if symbol.is_defined() && earlier.is_none_or(|entry| !symbols[entry.best].is_defined())
             || is_dynamic && earlier.is_none()
         {
@@ -87,7 +85,7 @@ impl Resolver<'_, '_> {
             sized: None,
             prototyped: None,
             address_taken_as: None,
-            common_align: 1,
+            align: 1,
         });
         if earlier.is_some() {
             match self.conflict(&entry, id) {
@@ -110,8 +108,8 @@ impl Resolver<'_, '_> {
         if !self.standings[id].lost_at_once() {
             entry.address_taken_as = entry.address_taken_as.or(symbol.address_taken_as);
         }
-        if symbol.home == Home::Common {
-            entry.common_align = entry.common_align.max(symbol.value);
+        if symbol.home == Home::Common || is_dynamic {
+            entry.align = entry.align.max(symbol.value);
         }
         self.entries[key] = Some(entry);
     }
@@ -133,6 +131,29 @@ impl Resolver<'_, '_> {
     fn merit(&self, function: FunctionId) -> impl Ord {
         let module = &self.program.modules[self.program.function_symbol(function).module];
         (Reverse(self.program.functions[function].registers), module.note.virtual_arch)
+    }
+
+    /// Whichever weak copy of a kernel stayed, the other's launches would pass parameters at the wrong offsets.
+    fn parameter_conflict(&self, earlier: SymbolId, later: SymbolId) -> Option<Conflict> {
+        let program = self.program;
+        if [earlier, later].iter().any(|&id| claim(&program.symbols[id]) != Claim::Weak) {
+            return None;
+        }
+        let bank_size = |id: SymbolId| {
+            Some(program.sections[program.functions[program.function_named_by(id)?].parameters?].size)
+        };
+        let (earlier_size, later_size) = (bank_size(earlier)?, bank_size(later)?);
+        if earlier_size == later_size {
+            return None;
+        }
+        let name = program.symbols[later].text();
+        let text = format!("Duplicate weak parameter bank for '{name}' is not the same size");
+        let error = catalogue::DECLARATION_MISMATCH
+            .with(text)
+            .cure("give each type that the kernel takes one definition, with the same macros in every file");
+        let more = if later_size > earlier_size { "more" } else { "fewer" };
+        let detail = format!(" with {} {more} bytes of parameters", later_size.abs_diff(earlier_size));
+        Some(Conflict { error, mentions: [(earlier, String::new()), (later, detail)] })
     }
 
     fn conflict(&self, entry: &Entry, id: SymbolId) -> Option<Conflict> {
@@ -157,6 +178,9 @@ impl Resolver<'_, '_> {
         if new.flags.is_kernel() != best.flags.is_kernel() {
             let text = format!("Function '{}' not declared __global__ in all source files", new.text());
             return against(entry.best, catalogue::DECLARATION_MISMATCH.with(text), &as_what);
+        }
+        if let Some(conflict) = self.parameter_conflict(entry.best, id) {
+            return Some(conflict);
         }
         if new.flags.is_managed() != best.flags.is_managed() {
             return against(entry.best, mismatch("Managed attribute", entry.first), &as_what);

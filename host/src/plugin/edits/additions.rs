@@ -50,6 +50,7 @@ fn add_module<'a>(
         image: Bytes::default(),
         size: 0,
         is_linked: false,
+        has_fixed_offsets: false,
         symbols: SymbolId::new(0)..module.symbols.next_idx(),
         note: CudaNote { virtual_arch: link.options.arch.number as u16, release: link.format.release },
         arch_number: link.options.arch.number,

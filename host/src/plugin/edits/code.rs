@@ -106,7 +106,7 @@ pub fn set_controls(link: &mut Link<'_>, fields: &[(FunctionId, Vec<abi::Control
         let Some(code) = code? else { continue };
         link.program.sections[link.program.functions[id].code].contents = link.storage.keep(code).data;
         link.ledger.functions[id].is_changed = true;
-        if link.format.has_capsule {
+        if link.format.has_capsule && !link.is_porting {
             link.drop_capsule(&format!(
                 "a pass's edit to the code of '{}'",
                 link.program.function_symbol(id).text()

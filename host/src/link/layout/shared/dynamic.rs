@@ -2,44 +2,76 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
+use super::uses::DynamicUser;
 use super::{Block, DYNAMIC_ALIGN};
-use crate::link::graph::KernelSet;
+use crate::link::Link;
 use crate::link::layout::Layout;
-use crate::model::FunctionId;
+use crate::model::SymbolId;
 
 /// All `extern __shared__` names are one array, so a kernel and its callees must agree on where it
-/// starts. Kernels that are tied together by such callees all grow to the largest of them.
+/// starts. Kernels that are tied together by such callees all grow to the largest of them, and get
+/// the strictest alignment.
 pub(super) fn place_dynamic(
-    users: &[(FunctionId, KernelSet)],
+    link: &Link<'_>,
+    users: &[DynamicUser],
     blocks: &mut [Block],
     layout: &mut Layout<'_>,
 ) {
-    let mut ties = UnionFind::new(blocks.len());
+    let (mut ties, mut has_dynamic) = (UnionFind::new(blocks.len()), vec![false; blocks.len()]);
     let mut seen = HashSet::default();
-    let distinct: Vec<_> = users
-        .iter()
-        .map(|(_, kernels)| kernels)
-        .filter(|&kernels| seen.insert(Arc::as_ptr(kernels)))
-        .collect();
-    let first = |kernels: &KernelSet| kernels.min().unwrap_or(0) as usize;
-    let members =
-        || distinct.iter().flat_map(|kernels| kernels.iter().map(|place| (first(kernels), place as usize)));
-    members().for_each(|(first, place)| ties.union(first, place));
+    let mut kernel_of_name: HashMap<SymbolId, usize> = HashMap::default();
+    for user in users {
+        let first = first_kernel(user);
+        if seen.insert(Arc::as_ptr(&user.kernels)) {
+            for place in user.kernels.iter() {
+                ties.union(first, place as usize);
+                has_dynamic[place as usize] = true;
+            }
+        }
+        // A debugger is told one address for each name.
+        if link.options.debug {
+            for &name in &user.names {
+                ties.union(first, *kernel_of_name.entry(name).or_insert(first));
+            }
+        }
+    }
 
+    let mut aligns = vec![DYNAMIC_ALIGN; blocks.len()];
+    for user in users {
+        let align = &mut aligns[ties.find(first_kernel(user))];
+        for &name in &user.names {
+            *align = declared_alignment(link, name).max(*align);
+        }
+    }
     let mut starts = vec![0; blocks.len()];
     for (place, block) in blocks.iter().enumerate() {
-        let start = &mut starts[ties.find(place)];
-        *start = block.end.next_multiple_of(DYNAMIC_ALIGN).max(*start);
+        let tie = ties.find(place);
+        starts[tie] = block.end.next_multiple_of(aligns[tie]).max(starts[tie]);
     }
-    for (_, place) in members() {
-        let block = &mut blocks[place];
-        (block.end, block.align) = (starts[ties.find(place)], block.align.max(DYNAMIC_ALIGN));
+    for (place, block) in blocks.iter_mut().enumerate() {
+        if has_dynamic[place] {
+            let tie = ties.find(place);
+            (block.end, block.align) = (starts[tie], block.align.max(aligns[tie]));
+        }
     }
-    layout
-        .dynamic_shared
-        .extend(users.iter().map(|(function, kernels)| (*function, blocks[first(kernels)].end)));
+    for user in users {
+        let start = blocks[first_kernel(user)].end;
+        layout.dynamic_shared.insert(user.function, start);
+        for &name in &user.names {
+            let latest = layout.allocated.entry(name).or_default();
+            *latest = start.max(*latest);
+        }
+    }
+}
+
+fn first_kernel(user: &DynamicUser) -> usize {
+    user.kernels.min().unwrap_or(0) as usize
+}
+
+fn declared_alignment(link: &Link<'_>, name: SymbolId) -> u64 {
+    if link.format.conventions().aligns_dynamic_shared { link.program.symbols[name].value } else { 1 }
 }
 
 /// Disjoint sets of indices.

@@ -18,13 +18,13 @@ use dynamic::place_dynamic;
 use overlay::overlay;
 use uses::{Uses, find_uses};
 
-use super::Layout;
 use super::order::{Tie, dealt_sort};
+use super::{Layout, fixed};
 use crate::link::Link;
 use crate::link::graph::KernelSet;
-use crate::model::{Provider, Role, SymbolId, SymbolKind};
+use crate::model::{Role, SymbolId};
 
-/// `extern __shared__` memory gets this alignment, whatever its declaration says.
+/// `extern __shared__` memory gets at least this alignment.
 const DYNAMIC_ALIGN: u64 = 16;
 const RESERVED_START: &[u8] = b".nv.reservedSmem.offset0";
 
@@ -129,6 +129,7 @@ impl Demand {
             let symbol = &program.symbols[id];
             let variable = Variable { symbol: id, size: symbol.size, align: symbol.value };
             match program.role_of(id) {
+                Some(_) if program.modules[symbol.module].has_fixed_offsets => {}
                 Some(Role::OtherShared) => outside_kernels.push(variable),
                 // The variables of a kernel's losing copies are not used, but nvlink makes room for them.
                 Some(Role::KernelShared(copy)) => {
@@ -185,11 +186,10 @@ pub fn place<'a>(link: &Link<'a>, demand: Demand, layout: &mut Layout<'a>) -> Ve
         honour_requests(link, &mut placed, &mut blocks, layout);
     }
     let overlay_size = placed[..contested.len()].iter().map(Placed::end).max().unwrap_or(0);
-    place_dynamic(&uses.dynamic, &mut blocks, layout);
-    for (variable, user) in uses.dynamic_names {
-        let start = layout.allocated.entry(variable).or_default();
-        *start = layout.dynamic_shared[&user].max(*start);
+    for (block, &kernel) in blocks.iter_mut().zip(kernels) {
+        block.end = block.end.max(fixed::shared_size(link, kernel));
     }
+    place_dynamic(link, &uses.dynamic, &mut blocks, layout);
 
     // nvlink tells dynamic memory by a section's alignment, and keeps an empty section only for that.
     let is_kept = |end: u64, reserved: u64, align: u64| {
@@ -249,8 +249,5 @@ pub fn place_reserved<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
 }
 
 fn is_dynamic(link: &Link<'_>, id: SymbolId) -> bool {
-    let symbol = &link.program.symbols[id];
-    symbol.kind == SymbolKind::Variable
-        && !symbol.is_defined()
-        && symbol.provider() == Provider::DynamicShared
+    link.program.symbols[id].is_dynamic_shared()
 }

@@ -12,24 +12,7 @@ use crate::link::layout::Layout;
 /// Puts each variable in the first group with which it shares no kernel, and lays the groups end to
 /// end. The members of a group lie on top of each other.
 pub(super) fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block], layout: &mut Layout<'_>) {
-    #[derive(Default)]
-    struct Group {
-        kernels: RoaringBitmap,
-        members: Vec<usize>,
-    }
-    let mut groups: Vec<Group> = Vec::new();
-    // Groups only grow, so a set of kernels never fits one that has turned it down before.
-    let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
-    for (index, (_, kernels)) in variables.iter().enumerate() {
-        let number = first_untried.entry(Arc::as_ptr(kernels)).or_default();
-        *number += groups[*number..].iter().take_while(|group| !group.kernels.is_disjoint(kernels)).count();
-        if *number == groups.len() {
-            groups.push(Group::default());
-        }
-        groups[*number].kernels |= &**kernels;
-        groups[*number].members.push(index);
-    }
-
+    let groups = first_fit(variables, blocks.len());
     let mut end = 0_u64;
     let mut ends: HashMap<*const RoaringBitmap, (&KernelSet, u64)> = HashMap::default();
     for group in &groups {
@@ -47,4 +30,40 @@ pub(super) fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block],
             (block.end, block.align) = (block.end.max(end), block.align.max(1));
         }
     }
+}
+
+#[derive(Default)]
+struct Group {
+    kernels: RoaringBitmap,
+    members: Vec<usize>,
+}
+
+/// Groups only grow, so a search never has to go back to one that it has passed over.
+fn first_fit(variables: &[(Variable, KernelSet)], kernel_count: usize) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    // For each kernel, a number of leading groups that all hold it.
+    let mut leading_groups = vec![0; kernel_count];
+    let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
+    for (index, (_, kernels)) in variables.iter().enumerate() {
+        let number = first_untried.entry(Arc::as_ptr(kernels)).or_insert_with(|| {
+            let mut first_possible = 0;
+            for kernel in kernels.iter() {
+                let count = &mut leading_groups[kernel as usize];
+                while groups.get(*count).is_some_and(|group| group.kernels.contains(kernel)) {
+                    *count += 1;
+                }
+                first_possible = first_possible.max(*count);
+            }
+            first_possible
+        });
+        while groups.get(*number).is_some_and(|group| !group.kernels.is_disjoint(kernels)) {
+            *number += 1;
+        }
+        if *number == groups.len() {
+            groups.push(Group::default());
+        }
+        groups[*number].kernels |= &**kernels;
+        groups[*number].members.push(index);
+    }
+    groups
 }

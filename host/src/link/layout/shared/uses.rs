@@ -10,10 +10,16 @@ use crate::model::{FunctionId, Role, SymbolId, SymbolKind};
 #[derive(Default)]
 pub struct Uses {
     pub kernels_of: HashMap<SymbolId, KernelSet>,
-    /// The functions that use `extern __shared__` memory, and the kernels that reach each.
-    pub dynamic: Vec<(FunctionId, KernelSet)>,
-    /// The names under which those functions use it.
-    pub dynamic_names: Vec<(SymbolId, FunctionId)>,
+    pub dynamic: Vec<DynamicUser>,
+}
+
+/// A function that uses `extern __shared__` memory.
+pub struct DynamicUser {
+    pub function: FunctionId,
+    /// The kernels that reach it. There is at least one.
+    pub kernels: KernelSet,
+    /// The names under which it uses the memory.
+    pub names: Vec<SymbolId>,
 }
 
 pub fn find_uses(link: &Link<'_>) -> Uses {
@@ -44,8 +50,7 @@ pub fn find_uses(link: &Link<'_>) -> Uses {
             add_kernels(uses.kernels_of.entry(variable).or_insert_with(|| kernels.clone()), &kernels);
         }
         if !dynamic.is_empty() && !kernels.is_empty() {
-            uses.dynamic.push((function, kernels));
-            uses.dynamic_names.extend(dynamic.into_iter().map(|variable| (variable, function)));
+            uses.dynamic.push(DynamicUser { function, kernels, names: dynamic });
         }
     }
     uses

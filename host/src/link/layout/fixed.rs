@@ -1,0 +1,74 @@
+//! Code from `nvcc -ewp`. It has no relocations for shared memory or constant banks, so these must
+//! come out as the compiler laid them out.
+
+use super::Layout;
+use super::shared::Placed;
+use crate::diagnostics::catalogue;
+use crate::link::Link;
+use crate::model::{FunctionId, ModuleId, Role};
+
+fn is_fixed(link: &Link<'_>, function: FunctionId) -> bool {
+    link.program.modules[link.program.function_symbol(function).module].has_fixed_offsets
+}
+
+/// The bytes of shared memory that the compiler has laid out itself.
+pub fn shared_size(link: &Link<'_>, kernel: FunctionId) -> u64 {
+    let section = link.program.functions[kernel].shared.filter(|_| is_fixed(link, kernel));
+    section.map_or(0, |id| link.program.sections[id].size)
+}
+
+/// Gives each kernel the shared memory that its file states.
+pub fn place_shared<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+    let program = &link.program;
+    for &kernel in link.live.kernels.iter().filter(|&&kernel| is_fixed(link, kernel)) {
+        let Some(own) = program.functions[kernel].shared.map(|id| &program.sections[id]) else { continue };
+        let section = layout.section(Role::KernelShared(kernel));
+        let counts_reserved = own.size != 0 || link.format.has_capsule;
+        let size = own.size + if counts_reserved { link.options.arch.reserved_shared() } else { 0 };
+        (section.size, section.align) = (section.size.max(size), section.align.max(own.align));
+        for id in program.modules[own.module].symbol_ids() {
+            if program.role_of(id) == Some(own.role) && !program.symbols[id].name.is_empty() {
+                layout.allocated.insert(id, program.symbols[id].value);
+                layout.shared_homes.insert(id, own.role);
+            }
+        }
+    }
+}
+
+/// Refuses a layout that such code does not expect. `placed` are the variables of other files.
+pub fn check(link: &Link<'_>, layout: &Layout<'_>, placed: &[Placed]) {
+    let program = &link.program;
+    let refuse = |module: ModuleId, why: &str| {
+        let text = format!("Input file '{}' was compiled with -ewp, and {why}", program.modules[module].name);
+        link.diagnostics.emit(catalogue::WHOLE_PROGRAM.with(text));
+    };
+    for (module, _) in program.modules.iter_enumerated().filter(|(_, module)| module.has_fixed_offsets) {
+        if link.format.is_relocatable {
+            refuse(module, "cannot be part of a partial link");
+            continue;
+        }
+        for id in program.sections_of(module).filter(|&id| program.sections[id].size != 0) {
+            let is_moved = layout.section_offsets[id].is_some_and(|offset| offset != 0);
+            match program.sections[id].role {
+                Role::UserConstants | Role::Pool(_) if is_moved => {
+                    refuse(module, "other constants would take the place of its own");
+                }
+                Role::OtherShared => refuse(module, "does not say which kernels need its shared variables"),
+                Role::ReservedShared => refuse(module, "has variables in reserved shared memory"),
+                _ => {}
+            }
+        }
+    }
+    for (place, &kernel) in (0..).zip(&link.live.kernels).filter(|&(_, &kernel)| is_fixed(link, kernel)) {
+        let mut reached = link.live.graph.reach(kernel).into_iter();
+        if placed.iter().any(|variable| variable.kernels.contains(place))
+            || reached.any(|callee| !is_fixed(link, callee) && layout.dynamic_shared.contains_key(&callee))
+        {
+            let why = format!(
+                "its kernel '{}' calls code that has shared memory of its own",
+                program.function_symbol(kernel).text()
+            );
+            refuse(program.function_symbol(kernel).module, &why);
+        }
+    }
+}
