@@ -68,6 +68,11 @@ pub struct Conventions {
     pub pads_reconvergence: bool,
     /// Whether a fatbin's `sm_90a` code serves a link for `sm_90`, and likewise for other numbers.
     pub picks_specific_code: bool,
+    /// Whether the linker says which of the inputs that it registers have no host code.
+    pub mentions_bare_inputs: bool,
+    /// Whether weak copies are weighed by the register counts in their section headers. From sm_90 these
+    /// are zero, so the first copy wins.
+    pub weighs_header_registers: bool,
     /// Whether the Mercury image's references to line programs hold the machine code's offsets.
     pub presets_line_offsets: bool,
     /// Whether the result of partial LTO comes first in the link, and makes all kernels stay.
@@ -86,6 +91,8 @@ const CUDA_12: Conventions = Conventions {
     inherits_cta_groups: false,
     pads_reconvergence: false,
     picks_specific_code: true,
+    mentions_bare_inputs: false,
+    weighs_header_registers: true,
     presets_line_offsets: false,
     links_lto_as_plain_cubin: false,
 };
@@ -94,6 +101,7 @@ const CUDA_13_0: Conventions = Conventions {
     has_cuda_note: true,
     counts_trailing_locals: true,
     inherits_cta_groups: true,
+    weighs_header_registers: false,
     ..CUDA_12
 };
 const CUDA_13_4: Conventions = Conventions {
@@ -109,6 +117,7 @@ const CUDA_13_4: Conventions = Conventions {
 const CUDA_13_5: Conventions = Conventions {
     since: Release(135),
     prototypes_come_first: false,
+    mentions_bare_inputs: true,
     presets_line_offsets: true,
     links_lto_as_plain_cubin: true,
     ..CUDA_13_4

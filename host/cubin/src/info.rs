@@ -19,6 +19,7 @@ named_numbers! {
         BINDLESS_IMAGE_OFFSETS = 0x14,
         BINDLESS_TEXTURE_BANK = 0x15,
         BINDLESS_SURFACE_BANK = 0x16,
+        KPARAM_INFO = 0x17,
         MAXREG_COUNT = 0x1b,
         EXIT_INSTR_OFFSETS = 0x1c,
         CRS_STACK_SIZE = 0x1e,

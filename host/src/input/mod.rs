@@ -105,6 +105,16 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
 
     let mut diagnostics: Vec<_> = units.iter_mut().flat_map(Unit::take_diagnostics).collect();
     link.inputs.skipped.extend(units.iter_mut().filter_map(Unit::take_skipped));
+    if link.options.registration_file.is_some()
+        && release.is_some_and(|release| release.conventions().mentions_bare_inputs)
+    {
+        diagnostics.extend(units.iter().filter(|unit| unit.lacks_host_code()).map(|unit| {
+            catalogue::NO_HOST_CODE.with(format!(
+                "Input '{}' has no host code, which could cause later host link error if there is a reference to it",
+                unit.name
+            ))
+        }));
+    }
     let (modules, module_ids) = modules_and_ids(units);
     link.inputs.module_ids = module_ids;
     if link.inputs.finished.is_some() {

@@ -64,6 +64,11 @@ impl<'a> Unit<'a> {
         })
     }
 
+    /// Whether it is registered under an id that no host code defines.
+    pub fn lacks_host_code(&self) -> bool {
+        !self.is_host_object && self.pieces.iter().any(|piece| piece.id.is_some())
+    }
+
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         let of_pieces = self.pieces.iter_mut().flat_map(|piece| std::mem::take(&mut piece.diagnostics));
         of_pieces.chain(self.problem.take()).collect()

@@ -185,7 +185,7 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     };
     let mut kernels: Vec<_> = link.live.kernels.iter().map(of_kernel).collect();
     match &mut kernels[..] {
-        [only] => cover_all_functions(own, only),
+        [only] => cover_all_functions(link, own, only),
         several => add_mbarriers(link, &own, several),
     }
     let explainer = Explainer::new(link);
@@ -276,11 +276,14 @@ fn is_preexit(word: u128) -> bool {
 
 /// A program's only kernel answers for all of its functions, even those that it cannot be seen to
 /// reach. Registers and stack are left out of this, as nvlink leaves them.
-fn cover_all_functions(functions: Vec<Needs>, kernel: &mut Needs) {
+fn cover_all_functions(link: &Link<'_>, functions: Vec<Needs>, kernel: &mut Needs) {
     for own in functions {
         kernel.mbarriers = kernel.mbarriers.saturating_add(own.mbarriers);
-        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, ..own });
+        // Counts in section flags go up the call graph only.
+        let barriers = if link.format.is_legacy() { 0 } else { own.barriers };
+        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, barriers, ..own });
     }
+    kernel.counts_mbarriers = kernel.mbarriers != 0;
 }
 
 /// Each function counts once however many paths lead to it, so this cannot be summed bottom-up.

@@ -57,8 +57,20 @@ fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
     }
 }
 
+/// Whether it is a global shared variable that has become part of the only kernel that reaches it.
+fn is_localised(link: &Link<'_>, id: SymbolId) -> bool {
+    let symbol = &link.program.symbols[id];
+    symbol.flags.space() == Space::SHARED
+        && symbol.key.is_some()
+        && link.format.conventions().localises_shared
+        && matches!(link.layout.shared_homes.get(&id), Some(Role::KernelShared(_)))
+}
+
 pub fn binding(link: &Link<'_>, id: SymbolId) -> Binding {
     let symbol = &link.program.symbols[id];
+    if is_localised(link, id) {
+        return Binding::LOCAL;
+    }
     let is_weak_function = symbol.kind == SymbolKind::Function && symbol.binding == Binding::WEAK;
     // The driver has to supply whatever else is still undefined.
     if symbol.is_defined() || is_weak_function { symbol.binding } else { Binding::GLOBAL }
@@ -77,7 +89,9 @@ impl SymbolNumbers {
         if format.conventions().has_cuda_note {
             numbers.entries.extend([Table::ToolNote, Table::CudaNote].map(Entry::Table));
         }
-        let is_global = |&id: &SymbolId| binding(link, id) != Binding::LOCAL && is_kept(link, id);
+        let is_global = |&id: &SymbolId| {
+            (binding(link, id) != Binding::LOCAL || is_localised(link, id)) && is_kept(link, id)
+        };
         let of_section = |id: SymbolId| {
             (program.symbols[id].kind == SymbolKind::Section).then(|| Some((id, program.role_of(id)?)))?
         };
@@ -108,7 +122,11 @@ impl SymbolNumbers {
             .indices()
             .filter(|&id| !is_last(link, id))
             .for_each(|id| numbers.add_section(link, id));
-        globals.into_iter().for_each(|id| numbers.add_named(id));
+        let (localised, globals): (Vec<_>, Vec<_>) =
+            globals.into_iter().partition(|&id| is_localised(link, id));
+        for id in localised.into_iter().chain(globals) {
+            numbers.add_named(id);
+        }
         numbers.common_count = numbers.entries.len();
         link.layout.sections.indices().for_each(|id| numbers.add_section(link, id));
         numbers.add_mentions(link, &section_symbols);

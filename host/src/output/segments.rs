@@ -33,7 +33,7 @@ fn covering(run: &[SectionHeader], access: Access) -> Segment {
     for header in run {
         let is_zero_filled = header.is_zero_filled();
         segment.file_size = header.offset - offset + if is_zero_filled { 0 } else { header.size };
-        let grown = segment.memory_size.next_multiple_of(header.align) + header.size;
+        let grown = segment.memory_size.max(segment.file_size).next_multiple_of(header.align) + header.size;
         segment.memory_size = segment.file_size.max(if is_zero_filled { grown } else { 0 });
     }
     segment

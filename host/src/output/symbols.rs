@@ -62,8 +62,7 @@ pub fn add_names<'a>(
         Entry::Table(table) => add_name(table.name(link)),
         Entry::Section(id) => {
             let role = layout.sections[id].role;
-            let is_made_by_linker = matches!(role, Role::Pool(kernel) if program.functions[kernel].pool.is_none() || layout.sections[id].parts.len() > 1);
-            let image = if is_plain && is_made_by_linker { Image::Mercury } else { Image::Sass };
+            let image = if is_plain && matches!(role, Role::Pool(_)) { Image::Mercury } else { Image::Sass };
             let name = Name::of_section_symbol(program, role, image);
             let offset = add_name(name);
             if let (Role::Code(function), false) = (role, is_plain) {
@@ -127,7 +126,12 @@ pub fn encode(
                 }
             }
         };
-        let is_local = if let Entry::Named(id) = *entry { binding(link, id) == Binding::LOCAL } else { true };
+        let is_local = match *entry {
+            // Only the finalizer counts the shared variables that the linker has made local.
+            Entry::Named(id) if !link.format.has_capsule && link.program.symbols[id].key.is_some() => false,
+            Entry::Named(id) => binding(link, id) == Binding::LOCAL,
+            _ => true,
+        };
         if is_local
             && (end as usize <= numbers.common_count || link.format.conventions().counts_trailing_locals)
         {
@@ -175,13 +179,7 @@ fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -
     } else {
         flags
     };
-    let is_kernels_own = matches!(layout.shared_homes.get(&id), Some(Role::KernelShared(_)));
-    let binding = if is_kernels_own && link.format.conventions().localises_shared {
-        Binding::LOCAL
-    } else {
-        binding(link, id)
-    };
-    elf::Symbol { kind, binding, flags, value, size, ..Default::default() }
+    elf::Symbol { kind, binding: binding(link, id), flags, value, size, ..Default::default() }
 }
 
 /// The role of the output section that a symbol is listed under.

@@ -2,11 +2,14 @@
 //!
 //! They are written in PTX, which compiles quickly and can say things that CUDA C++ cannot.
 
+mod extras;
 mod program;
 mod ptx;
 
 use std::fs;
 use std::path::Path;
+
+pub use extras::{features, ptx_version};
 
 use crate::compare::Comparison;
 use crate::tools;
@@ -22,6 +25,8 @@ pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     let is_mercury = cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury();
     // Under -g the finalizer changes optimised code, which warpld leaves alone.
     let is_debug = is_mercury && program.link_flags.contains(&"-g".into());
+    // The finalizer empties the register table of a function that has an alias.
+    extras::add(&mut program, seed, arch, !is_debug);
     if is_mercury {
         program.drop_copied_jump_tables();
     }

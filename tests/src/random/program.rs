@@ -11,6 +11,10 @@ pub struct Program {
     pub functions: Vec<Function>,
     pub has_line_info: bool,
     pub link_flags: Vec<String>,
+    /// Whether textures are read through a `.samplerref`.
+    pub has_sampler: bool,
+    /// For each file, whether it declares `malloc` as weak.
+    pub weak_malloc: Vec<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,15 +58,22 @@ pub struct Function {
     pub pressure: Vec<usize>,
     /// The step that the copy in each home leaves out, as if it had been compiled differently.
     pub omitted: Vec<usize>,
+    /// The file whose copy of a weak function is strong.
+    pub strong_home: Option<usize>,
+    pub has_alias: bool,
 }
 
 #[derive(Clone, Copy)]
 pub enum Step {
     Call(usize),
+    CallAlias(usize),
     CallPointer(usize),
     TakeAddress(usize),
     Use(usize),
-    OwnShared { size: usize, align: usize },
+    OwnShared {
+        size: usize,
+        align: usize,
+    },
     Frame(usize),
     Barrier(usize),
     Mbarrier,
@@ -70,6 +81,8 @@ pub enum Step {
     JumpTable(usize),
     Allocate,
     ReadBlockZ,
+    /// Code from `features.txt`.
+    Feature(&'static str),
 }
 
 /// Draws each feature's frequency once for the program, so that some programs lack it and others
@@ -89,6 +102,8 @@ impl Program {
             functions: Vec::new(),
             has_line_info: rng.bool(),
             link_flags: Vec::new(),
+            has_sampler: false,
+            weak_malloc: Vec::new(),
         };
         let step_weights =
             [12, 2, 1, 16, 4, 2, 2, 1, 4, 1, 1, 1].map(|weight| weight * rng.usize(0..3)).to_vec();
@@ -111,9 +126,30 @@ impl Program {
     pub fn make_copies_alike(&mut self) {
         for function in &mut self.functions {
             let (pressure, omitted) = (function.pressure[0], function.omitted[0]);
+            function.strong_home = None;
+            // A call costs other registers where the callee is in the same file.
+            if function.homes.len() > 1 {
+                function.steps.retain(|step| !matches!(step, Step::Call(_)));
+            }
             function.pressure.fill(pressure);
             function.omitted.fill(omitted);
         }
+    }
+
+    /// The functions whose address code or data holds.
+    pub fn taken_addresses(&self) -> Vec<usize> {
+        let mut taken = Vec::new();
+        for step in self.functions.iter().flat_map(|function| &function.steps) {
+            if let Step::TakeAddress(function) = *step {
+                taken.push(function);
+            }
+        }
+        for variable in &self.variables {
+            if let Storage::FunctionPointer(function) = variable.storage {
+                taken.push(function);
+            }
+        }
+        taken
     }
 
     /// Whether code or data in all of `files` can name something.
@@ -160,6 +196,8 @@ impl Builder {
                 steps: Vec::new(),
                 pressure,
                 omitted,
+                strong_home: None,
+                has_alias: false,
             });
         }
         // The first kernel always stays.
@@ -259,20 +297,13 @@ impl Builder {
     /// nvlink removes the callees of an address-taken function that no indirect call reaches, and
     /// warpld keeps them. So the first kernel calls through every prototype that would show this.
     fn avoid_lost_callees(&mut self) {
-        let Program { functions, variables, .. } = &mut self.program;
-        let in_code = functions.iter().flat_map(|function| &function.steps).filter_map(|step| match step {
-            Step::TakeAddress(function) => Some(*function),
-            _ => None,
-        });
-        let in_data = variables.iter().filter_map(|variable| match variable.storage {
-            Storage::FunctionPointer(function) => Some(function),
-            _ => None,
-        });
+        let taken = self.program.taken_addresses();
+        let functions = &mut self.program.functions;
         let calls = |function: &&Function| {
             function.steps.iter().any(|step| matches!(step, Step::Call(_) | Step::Allocate))
         };
-        let needed: Vec<_> = in_code
-            .chain(in_data)
+        let needed: Vec<_> = taken
+            .into_iter()
             .map(|index| &functions[index])
             .filter(calls)
             .map(|function| function.prototype)

@@ -5,12 +5,22 @@
 use super::program::{Function, Linkage, Program, Step, Storage, Variable};
 
 pub fn source(program: &Program, file: usize, arch: &str) -> String {
-    let mut text = format!(".version 8.8\n.target {arch}\n.address_size 64\n");
-    text += ".extern .func (.param .b64 result) malloc(.param .b64 size);\n";
+    let version = super::extras::ptx_version(crate::tools::release());
+    let mode = if program.has_sampler { ", texmode_independent" } else { "" };
+    let mut text = format!(".version {version}\n.target {arch}{mode}\n.address_size 64\n");
+    let binding = if program.weak_malloc[file] { ".weak" } else { ".extern" };
+    text += &format!("{binding} .func (.param .b64 result) malloc(.param .b64 size);\n");
+    if program.has_sampler {
+        text += &format!("{} .global .samplerref sampler;\n", linkage(Linkage::Strong, file == 0));
+    }
     let is_foreign_local = |linkage, homes: &[usize]| linkage == Linkage::Local && !homes.contains(&file);
     for (index, function) in program.functions.iter().enumerate() {
         if !function.is_kernel && !is_foreign_local(function.linkage, &function.homes) {
-            text += &format!("{};\n", heading(index, function, file));
+            let heading = heading(index, function, file);
+            text += &format!("{heading};\n");
+            if function.has_alias {
+                text += &format!("{};\n", heading.replace(&format!("f{index}_"), &format!("alias{index}_")));
+            }
         }
     }
     for (index, variable) in program.variables.iter().enumerate() {
@@ -25,6 +35,9 @@ pub fn source(program: &Program, file: usize, arch: &str) -> String {
                 heading(index, function, file),
                 body(program, function, copy, arch)
             );
+            if function.has_alias {
+                text += &format!(".alias alias{index}_, f{index}_;\n");
+            }
         }
     }
     text
@@ -45,7 +58,8 @@ fn parameters(prototype: usize, name: impl Fn(usize) -> String) -> String {
 }
 
 fn heading(index: usize, function: &Function, file: usize) -> String {
-    let linkage = linkage(function.linkage, function.homes.contains(&file));
+    let own = if function.strong_home == Some(file) { Linkage::Strong } else { function.linkage };
+    let linkage = linkage(own, function.homes.contains(&file));
     let kind = if function.is_kernel { ".entry" } else { ".func (.param .b32 result)" };
     format!("{linkage} {kind} f{index}_({})", parameters(function.prototype, |index| format!("p{index}")))
 }
@@ -111,6 +125,8 @@ fn access(space: &str, name: &str, is_writable: bool) -> String {
 fn instructions(program: &Program, step: Step, number: usize, arch: &str) -> String {
     match step {
         Step::Call(callee) => call(program.functions[callee].prototype, &format!("f{callee}_"), ""),
+        Step::CallAlias(callee) => call(program.functions[callee].prototype, &format!("alias{callee}_"), ""),
+        Step::Feature(code) => format!(".shared .align 128 .b8 pad[256]; mov.u32 %t, %x; {code}").replace("pad", &format!("pad{number}")),
         Step::CallPointer(prototype) => format!(
             "ld.volatile.global.b64 %a, [%out]; shape{number}: .callprototype (.param .b32 _) _ ({}); {}",
             parameters(prototype, |_| "_".into()),
@@ -120,7 +136,10 @@ fn instructions(program: &Program, step: Step, number: usize, arch: &str) -> Str
         Step::Use(index) => match program.variables[index].storage {
             Storage::Constant => access(".const", &format!("v{index}"), false),
             Storage::Shared | Storage::DynamicShared => access(".shared", &format!("v{index}"), true),
-            Storage::Texture => format!("tex.1d.v4.f32.s32 {{%f0, %f1, %f2, %f3}}, [v{index}, {{%x}}]; mov.b32 %x, %f0;"),
+            Storage::Texture => {
+                let sampler = if program.has_sampler { "sampler, " } else { "" };
+                format!("tex.1d.v4.f32.s32 {{%f0, %f1, %f2, %f3}}, [v{index}, {sampler}{{%x}}]; mov.b32 %x, %f0;")
+            }
             Storage::Surface => format!("sust.b.1d.b32.trap [v{index}, {{%x}}], {{%x}};"),
             _ => access(".global", &format!("v{index}"), true),
         },

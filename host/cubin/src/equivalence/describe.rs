@@ -8,7 +8,7 @@ use object::elf::FileHeader64;
 use object::read::elf::FileHeader as _;
 
 use crate::callgraph;
-use crate::elf::{self, Binding, CodeInfo, Home, SectionHeader, SectionType, flags, names};
+use crate::elf::{self, Binding, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
 use crate::info::{Attribute, Records};
 use crate::note::ToolNote;
 use crate::reloc::CONTROL_BITS;
@@ -231,7 +231,8 @@ impl<'a> Cubin<'a> {
             _ if header.is_zero_filled() => vec![format!("size {:#x}", header.size)],
             // nvlink can leave a stray value in the null symbol.
             SectionType::SYMTAB | SectionType::MERCURY_SYMTAB => {
-                (1..self.symbols.count()).map(|index| self.symbol_entry(index)).collect::<Result<_>>()?
+                let indices = (1..self.symbols.count()).filter(|&index| !self.is_copy_of_null(index));
+                indices.map(|index| self.symbol_entry(index)).collect::<Result<_>>()?
             }
             SectionType::REL | SectionType::RELA | SectionType::MERCURY_RELA | SectionType::RESOLVED_RELA => {
                 self.relocations(header)?
@@ -311,6 +312,16 @@ impl<'a> Cubin<'a> {
         Ok(statements)
     }
 
+    /// Under `-g` nvlink 12.9 turns an input's null symbol into a function without name, size or home. The
+    /// records of kernel parameters then name that in place of the null symbol.
+    fn is_copy_of_null(&self, index: u32) -> bool {
+        self.symbols.get(index).is_ok_and(|symbol| {
+            (symbol.kind, symbol.binding, symbol.home)
+                == (SymbolType::FUNCTION, Binding::LOCAL, Home::Undefined)
+                && self.symbols.string(symbol.name).is_ok_and(<[u8]>::is_empty)
+        })
+    }
+
     fn symbol_entry(&self, index: u32) -> Result<String> {
         let elf::Symbol { name, kind, binding, flags, home, value, size } = self.symbols.get(index)?;
         let home = if let Home::Section(section) = home {
@@ -336,6 +347,12 @@ impl<'a> Cubin<'a> {
                 let mut names = record.words().map(|index| self.symbol(index)).collect::<Result<Vec<_>>>()?;
                 names.sort();
                 names.join(", ")
+            } else if record.attribute == Attribute::KPARAM_INFO {
+                let mut words: Vec<_> = record.words().collect();
+                if let Some(symbol) = words.first_mut().filter(|index| self.is_copy_of_null(**index)) {
+                    *symbol = 0;
+                }
+                format!("{words:x?}")
             } else if let Some(subject) = record.subject() {
                 format!("{} {:?}", self.symbol(subject)?, record.words().skip(1).collect::<Vec<_>>())
             } else {

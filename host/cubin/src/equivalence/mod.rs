@@ -53,6 +53,15 @@ impl Difference {
         describe::owner(&self.part)
     }
 
+    /// Whether it is only that a newer finalizer has left its marks on older code in the first cubin.
+    pub fn is_finalizer_mark(&self) -> bool {
+        let marks: &[&str] =
+            if self.part == names::COMPAT { &["0xe "] } else { &["NVSAL_SW_WAR ", "PREEXIT_USED Byte(0)"] };
+        let is_mark = |statement: &String| marks.iter().any(|mark| statement.starts_with(mark));
+        self.second.as_ref().is_some_and(Vec::is_empty)
+            && self.first.as_ref().is_some_and(|statements| statements.iter().all(is_mark))
+    }
+
     /// One line, in which the cubins have these names.
     pub fn describe(&self, first_name: &str, second_name: &str) -> String {
         let (Some(first), Some(second)) = (&self.first, &self.second) else {

@@ -136,15 +136,19 @@ fn differences(theirs: &Products, ours: &Products) -> Vec<Diagnostic> {
             found.push(differs(diff::describe_kernel(name, their_kernel, our_kernel)));
         }
     }
-    found.extend(
-        comparison.differences.iter().map(|difference| differs(difference.describe("nvlink", "warpld"))),
-    );
+    let (marks, others): (Vec<_>, Vec<_>) =
+        comparison.differences.iter().partition(|difference| difference.is_finalizer_mark());
+    found.extend(others.iter().map(|difference| differs(difference.describe("nvlink", "warpld"))));
     if found.len() > SHOWN {
         let more = found.split_off(SHOWN).len();
         found.push(
             differs(format!("{more} more ways"))
                 .cure("warpld diff lists all, given the output of each linker"),
         );
+    }
+    if !marks.is_empty() {
+        let text = format!("nvlink has marked {} sections of older code as regenerated", marks.len());
+        found.push(catalogue::NVLINK_REGENERATED.with(text));
     }
     if !comparison.regenerated.is_empty() {
         let count = comparison.regenerated.len();

@@ -81,6 +81,9 @@ impl Site<'_, '_> {
 
         match (symbol.home, role) {
             (Home::Undefined, _) => match (symbol.provider(), symbol.kind) {
+                (Provider::Driver, _) if super::slots::is_indexed(self, relocation) => {
+                    fill(offset().map(|offset| offset - link.layout.slots_start), None)
+                }
                 (Provider::Driver, SymbolKind::Image(_)) if field.is_some() && !is_debug => {
                     fill(offset(), Some(Bank::PARAMETERS))
                 }

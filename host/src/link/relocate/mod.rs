@@ -3,6 +3,7 @@
 mod capsule;
 mod debug;
 mod fate;
+mod slots;
 
 use std::borrow::Cow;
 
@@ -108,6 +109,10 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
                     in_capsule.push((relocation, patch));
                 } else {
                     fixups.patches.push((relocation.offset, patch));
+                }
+                if slots::is_indexed(&site, relocation) {
+                    let load = slots::start_of_slots(&site, relocation);
+                    fixups.patches.push(load.map_err(|cause| site.refusal(relocation, &cause))?);
                 }
                 if link.lists_applied_relocations() {
                     // The output has one symbol for the whole section.

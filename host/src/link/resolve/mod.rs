@@ -103,6 +103,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     let mut resolver = Resolver {
         program: &link.program,
         names: &link.names,
+        weighs_header_registers: link.format.conventions().weighs_header_registers,
         entries: index_vec![None; link.names.count()],
         standings: index_vec![Standing::Chosen; link.program.symbols.len()],
         first_mentions: Vec::new(),

@@ -26,6 +26,7 @@ pub struct Entry {
 pub struct Resolver<'r, 'a> {
     pub program: &'r Program<'a>,
     pub names: &'r Names<'a>,
+    pub weighs_header_registers: bool,
     pub entries: IndexVec<NameId, Option<Entry>>,
     pub standings: IndexVec<SymbolId, Standing>,
     pub first_mentions: Vec<SymbolId>,
@@ -130,7 +131,10 @@ impl Resolver<'_, '_> {
     /// Among weak copies, the one with the fewest registers wins, and then the one for the newest GPU.
     fn merit(&self, function: FunctionId) -> impl Ord {
         let module = &self.program.modules[self.program.function_symbol(function).module];
-        (Reverse(self.program.functions[function].registers), module.note.virtual_arch)
+        let function = &self.program.functions[function];
+        let registers =
+            if self.weighs_header_registers { function.header_registers.into() } else { function.registers };
+        (Reverse(registers), module.note.virtual_arch)
     }
 
     /// Whichever weak copy of a kernel stayed, the other's launches would pass parameters at the wrong offsets.

@@ -19,7 +19,7 @@ pub(super) fn place_dynamic(
     blocks: &mut [Block],
     layout: &mut Layout<'_>,
 ) {
-    let (mut ties, mut has_dynamic) = (UnionFind::new(blocks.len()), vec![false; blocks.len()]);
+    let mut ties = UnionFind::new(blocks.len());
     let mut seen = HashSet::default();
     let mut kernel_of_name: HashMap<SymbolId, usize> = HashMap::default();
     for user in users {
@@ -27,7 +27,7 @@ pub(super) fn place_dynamic(
         if seen.insert(Arc::as_ptr(&user.kernels)) {
             for place in user.kernels.iter() {
                 ties.union(first, place as usize);
-                has_dynamic[place as usize] = true;
+                blocks[place as usize].has_dynamic = true;
             }
         }
         // A debugger is told one address for each name.
@@ -51,7 +51,7 @@ pub(super) fn place_dynamic(
         starts[tie] = block.end.next_multiple_of(aligns[tie]).max(starts[tie]);
     }
     for (place, block) in blocks.iter_mut().enumerate() {
-        if has_dynamic[place] {
+        if block.has_dynamic {
             let tie = ties.find(place);
             (block.end, block.align) = (starts[tie], block.align.max(aligns[tie]));
         }
@@ -70,8 +70,8 @@ fn first_kernel(user: &DynamicUser) -> usize {
     user.kernels.min().unwrap_or(0) as usize
 }
 
-fn declared_alignment(link: &Link<'_>, name: SymbolId) -> u64 {
-    if link.format.conventions().aligns_dynamic_shared { link.program.symbols[name].value } else { 1 }
+pub(super) fn declared_alignment(link: &Link<'_>, name: SymbolId) -> u64 {
+    if link.format.conventions().aligns_dynamic_shared { link.program.symbols[name].value.max(1) } else { 1 }
 }
 
 /// Disjoint sets of indices.

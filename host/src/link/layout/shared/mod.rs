@@ -14,7 +14,7 @@ use cubin::elf::Space;
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
-use dynamic::place_dynamic;
+use dynamic::{declared_alignment, place_dynamic};
 use overlay::overlay;
 use uses::{Uses, find_uses};
 
@@ -50,6 +50,8 @@ struct Block {
     end: u64,
     /// Zero until the kernel turns out to need a section.
     align: u64,
+    /// Whether `extern __shared__` memory starts at its end.
+    has_dynamic: bool,
 }
 
 /// Where the variables would go, given what passes have asked for so far.
@@ -139,7 +141,9 @@ impl Demand {
                     }
                 }
                 // Dynamic memory is not placed in this way, but it changes the order of equals.
-                _ if is_dynamic(link, id) => outside_kernels.push(Variable { align: 1, ..variable }),
+                _ if is_dynamic(link, id) => {
+                    outside_kernels.push(Variable { align: declared_alignment(link, id), ..variable })
+                }
                 _ => {}
             }
         }
@@ -200,7 +204,9 @@ pub fn place<'a>(link: &Link<'a>, demand: Demand, layout: &mut Layout<'a>) -> Ve
         let align = block.align.max(widest.unwrap_or(0));
         if is_kept(block.end, if link.format.has_capsule { 0 } else { reserved }, align) {
             let section = layout.section(Role::KernelShared(kernel));
-            (section.size, section.align) = (block.end + reserved, align);
+            let is_padded = block.has_dynamic && link.format.conventions().aligns_dynamic_shared;
+            let size = if is_padded { block.end.next_multiple_of(align) } else { block.end };
+            (section.size, section.align) = (size + reserved, align);
         }
     }
     let align = widest.unwrap_or(1).max(if declares_dynamic { DYNAMIC_ALIGN } else { 1 });

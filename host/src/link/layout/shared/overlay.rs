@@ -32,6 +32,9 @@ pub(super) fn overlay(variables: &[(Variable, KernelSet)], blocks: &mut [Block],
     }
 }
 
+/// Up to this many groups are quicker to try one by one than to rule out kernel by kernel.
+const FEW_GROUPS: usize = 8;
+
 #[derive(Default)]
 struct Group {
     kernels: RoaringBitmap,
@@ -45,17 +48,16 @@ fn first_fit(variables: &[(Variable, KernelSet)], kernel_count: usize) -> Vec<Gr
     let mut leading_groups = vec![0; kernel_count];
     let mut first_untried: HashMap<*const RoaringBitmap, usize> = HashMap::default();
     for (index, (_, kernels)) in variables.iter().enumerate() {
-        let number = first_untried.entry(Arc::as_ptr(kernels)).or_insert_with(|| {
-            let mut first_possible = 0;
+        let number = first_untried.entry(Arc::as_ptr(kernels)).or_default();
+        if *number + FEW_GROUPS < groups.len() {
             for kernel in kernels.iter() {
                 let count = &mut leading_groups[kernel as usize];
                 while groups.get(*count).is_some_and(|group| group.kernels.contains(kernel)) {
                     *count += 1;
                 }
-                first_possible = first_possible.max(*count);
+                *number = (*number).max(*count);
             }
-            first_possible
-        });
+        }
         while groups.get(*number).is_some_and(|group| !group.kernels.is_disjoint(kernels)) {
             *number += 1;
         }
