@@ -2,6 +2,7 @@
 
 mod addresses;
 pub mod edit;
+pub mod family;
 pub mod listing;
 mod needs;
 mod references;
@@ -36,7 +37,7 @@ pub fn refuse_pseudo_instructions(link: &Link<'_>) -> Result<(), Diagnostic> {
             );
             return Err(catalogue::PASS_FAULT
                 .with(text)
-                .note("put the pass 'expand' after it, or use --pipeline reschedule"));
+                .cure("put the pass 'expand' after it, or use --pipeline reschedule"));
         }
     }
     Ok(())

@@ -58,6 +58,8 @@ pub struct Module<'a> {
     pub size: usize,
     /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
     pub is_linked: bool,
+    /// Whether `nvcc -ewp` made it. Its code then has offsets in shared memory and banks built in.
+    pub has_fixed_offsets: bool,
     pub symbols: Range<SymbolId>,
     /// The architecture that its code was compiled for.
     pub arch_number: u32,
@@ -186,6 +188,11 @@ impl Role<'_> {
     /// Whether it is code or data, and not information about these.
     pub fn is_loaded(self) -> bool {
         !matches!(self, Self::Debug(_))
+    }
+
+    /// Whether it has the bytes that variables start with.
+    pub fn holds_initial_values(self) -> bool {
+        matches!(self, Self::UserConstants | Self::GlobalInit)
     }
 
     /// Whether the linker places each variable, whose value is then its alignment.

@@ -62,8 +62,7 @@ pub fn add_names<'a>(
         Entry::Table(table) => add_name(table.name(link)),
         Entry::Section(id) => {
             let role = layout.sections[id].role;
-            let is_made_by_linker = matches!(role, Role::Pool(kernel) if program.functions[kernel].pool.is_none() || layout.sections[id].parts.len() > 1);
-            let image = if is_plain && is_made_by_linker { Image::Mercury } else { Image::Sass };
+            let image = if is_plain && matches!(role, Role::Pool(_)) { Image::Mercury } else { Image::Sass };
             let name = Name::of_section_symbol(program, role, image);
             let offset = add_name(name);
             if let (Role::Code(function), false) = (role, is_plain) {
@@ -123,11 +122,16 @@ pub fn encode(
                 let section = output_role(link, id).and_then(|role| link.layout.find(role));
                 elf::Symbol {
                     home: section.map_or(otherwise, |id| Home::Section(of_output(id))),
-                    ..named(link, id, image)
+                    ..named(link, numbers, id, image)
                 }
             }
         };
-        let is_local = if let Entry::Named(id) = *entry { binding(link, id) == Binding::LOCAL } else { true };
+        let is_local = match *entry {
+            // Only the finalizer counts the shared variables that the linker has made local.
+            Entry::Named(id) if !link.format.has_capsule && link.program.symbols[id].key.is_some() => false,
+            Entry::Named(id) => binding(link, id) == Binding::LOCAL,
+            _ => true,
+        };
         if is_local
             && (end as usize <= numbers.common_count || link.format.conventions().counts_trailing_locals)
         {
@@ -141,9 +145,18 @@ pub fn encode(
 }
 
 /// All of a symbol but its name and home.
-fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
+fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -> elf::Symbol {
     let (symbol, layout) = (&link.program.symbols[id], &link.layout);
-    let (own_value, size) = link.program.extent(id, image);
+    let (own_value, mut size) = link.program.extent(id, image);
+    // Older finalizers give a function's size to the first of its names.
+    let function = link.program.unaliased(id);
+    if link.format.has_capsule
+        && image == Image::Sass
+        && !link.format.conventions().describes_finalizer
+        && numbers.index(id) < numbers.index(function)
+    {
+        size = link.program.symbols[function].size;
+    }
     let keeps_space = image == Image::Mercury || link.format.is_relocatable;
     let kind = match symbol.kind {
         SymbolKind::Function => SymbolType::FUNCTION,
@@ -166,13 +179,7 @@ fn named(link: &Link<'_>, id: SymbolId, image: Image) -> elf::Symbol {
     } else {
         flags
     };
-    let is_kernels_own = matches!(layout.shared_homes.get(&id), Some(Role::KernelShared(_)));
-    let binding = if is_kernels_own && link.format.conventions().localises_shared {
-        Binding::LOCAL
-    } else {
-        binding(link, id)
-    };
-    elf::Symbol { kind, binding, flags, value, size, ..Default::default() }
+    elf::Symbol { kind, binding: binding(link, id), flags, value, size, ..Default::default() }
 }
 
 /// The role of the output section that a symbol is listed under.

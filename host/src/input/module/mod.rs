@@ -8,7 +8,7 @@ mod tables;
 
 use bumpalo_herd::Member;
 use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolType, flags, names};
-use cubin::{Image, Result, limits, malformed};
+use cubin::{Image, Result, limits, malformed, unknown};
 use index_vec::IndexVec;
 
 use super::Bytes;
@@ -78,6 +78,10 @@ fn alignment(align: u64) -> Result<u64> {
 }
 
 impl<'a> Reader<'_, 'a> {
+    fn has_fixed_offsets(&self) -> bool {
+        self.file.file_type() == elf::FileType::EXTENSIBLE
+    }
+
     fn keep(&self, contents: &[u8]) -> &'a [u8] {
         self.image.find(contents).map_or_else(|| &*self.arena.alloc_slice_copy(contents), |found| found.data)
     }
@@ -181,7 +185,7 @@ impl<'a> Reader<'_, 'a> {
                 Role::Debug(self.arena.alloc_slice_copy(name))
             }
             (kind, _) => {
-                malformed!("warpld does not know how to link {} of type {kind}", self.file.describe(header))
+                unknown!("warpld does not know how to link {} of type {kind}", self.file.describe(header))
             }
         }))
     }

@@ -3,6 +3,7 @@
 mod capsule;
 mod debug;
 mod fate;
+mod slots;
 
 use std::borrow::Cow;
 
@@ -109,6 +110,10 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
                 } else {
                     fixups.patches.push((relocation.offset, patch));
                 }
+                if slots::is_indexed(&site, relocation) {
+                    let load = slots::start_of_slots(&site, relocation);
+                    fixups.patches.push(load.map_err(|cause| site.refusal(relocation, &cause))?);
+                }
                 if link.lists_applied_relocations() {
                     // The output has one symbol for the whole section.
                     let is_of_section = link.program.symbols[relocation.symbol].kind == SymbolKind::Section;
@@ -131,7 +136,7 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
             let file = &link.program.modules[site.section.module].name;
             let problem = catalogue::BAD_RELOCATION
                 .with(format!("Cannot relocate {} in '{file}': {cause}", site.place()));
-            problem.note("--binary-kind=sass links the machine code alone")
+            problem.unsupported().cure("--binary-kind=sass links the machine code alone")
         })?;
     }
     Ok(())
