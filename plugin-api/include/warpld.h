@@ -8,7 +8,7 @@
 #include <string.h>
 
 // Rises whenever the ABI grows. A host loads the plugins of its own and all earlier versions.
-#define WARPLD_ABI_VERSION 2
+#define WARPLD_ABI_VERSION 3
 
 // In place of an id: there is none, or it is not known yet.
 #define WARPLD_NONE 4294967295
@@ -127,6 +127,9 @@
 // Of a function: a pass has changed more than its control fields.
 #define WARPLD_IS_EDITED 128
 
+// Of a function: ptxas scheduled it for another chip of the family, so its control fields may be wrong for the target.
+#define WARPLD_IS_FOR_ANOTHER_CHIP 256
+
 #define WARPLD_SECTION_CODE 0
 
 // A kernel's constant bank 0.
@@ -219,7 +222,7 @@
 // Without this the model does not cover the instruction, and only `TIMING_TAKES_WAITS` means anything.
 #define WARPLD_TIMING_IS_COVERED 1
 
-// The model has seen too little of it to be trusted, as of tcgen05.
+// It is one of tcgen05. The flags alone do not say enough about it: a scheduler must also follow `Order`.
 #define WARPLD_TIMING_IS_UNCONFIRMED 2
 
 // Which parts of the control field it may use.
@@ -254,6 +257,40 @@
 
 // After it, the earlier operations of its source queue have read their sources.
 #define WARPLD_TIMING_ENDS_READS 8192
+
+// It may depend on operations that share no register with it. Only those that `ORDER_PASS` allows stay in flight.
+#define WARPLD_TIMING_ORDERS_OTHERS 16384
+
+// It is a product of a warpgroup, which uses its general registers until its batch has been waited for.
+#define WARPLD_TIMING_IS_BATCHED 32768
+
+// It is the last product of its batch.
+#define WARPLD_TIMING_ENDS_BATCH 65536
+
+// It waits until at most `Timing::limit` batches remain.
+#define WARPLD_TIMING_AWAITS_BATCHES 131072
+
+// The ways to do without a wait for an earlier operation. In an `Order` each is shifted left by a `SIDE_` code.
+// The later operation overwrites the register, in the same block.
+#define WARPLD_ORDER_OVERWRITE 1
+
+// A wait for the later operation, which is in the same block, stands for the earlier one.
+#define WARPLD_ORDER_COVER 16
+
+// The earlier operation stays in flight while the later one issues.
+#define WARPLD_ORDER_PASS 256
+
+// The later operation uses the register under the opposite guard, in the same block.
+#define WARPLD_ORDER_EXCLUDE 4096
+
+// What the earlier operation still does: it writes its results, or reads one kind of source.
+#define WARPLD_SIDE_RESULT 0
+
+#define WARPLD_SIDE_SOURCE 1
+
+#define WARPLD_SIDE_UNIFORM 2
+
+#define WARPLD_SIDE_PREDICATE 3
 
 #define WARPLD_ACCESS_WRITES 1
 
@@ -764,6 +801,8 @@ typedef struct WarpldSass {
   // Of `Latency`: a square table, with a row for each earlier kind and a column for each later one. It has
   // figures for two accesses to one register of which one writes, and for the issuing of any two instructions.
   struct WarpldArray (*latencies)(const struct WarpldContext *context);
+  // Of `Order`: a square table, with a row for each earlier operation and a column for each later one.
+  struct WarpldArray (*orders)(const struct WarpldContext *context);
 } WarpldSass;
 
 // A decoded word.

@@ -145,12 +145,15 @@ impl Score {
             run("rewrite -o slow --pipeline conservative", &cubin),
             run("rewrite -o again --pipeline reschedule", &path("slow")),
         ];
-        if let Some(failed) = runs.iter().find(|run| run.status != Some(0)) {
-            return self.faults.push(format!(
+        for failed in runs.iter().filter(|run| run.status != Some(0)) {
+            self.faults.push(format!(
                 "{}: {}",
                 cubin.display(),
                 failed.stderr.lines().next().unwrap_or_default()
             ));
+        }
+        if runs[1..].iter().any(|run| run.status != Some(0)) {
+            return;
         }
         let [old, new, slow, again] = [cubin.clone(), path("new"), path("slow"), path("again")]
             .map(|path| std::fs::read(path).unwrap());

@@ -12,12 +12,12 @@ pub struct Timed {
     pub accesses: Vec<abi::Access>,
 }
 
-/// What a checking pass says of each function that it cannot follow throughout.
-const UNCHECKED: &str = "unchecked";
+/// After the name of a checking pass: the code of what it says of each function that it cannot follow throughout.
+const UNCHECKED: &str = ".unchecked";
 
 /// Those messages are remarks, which few users see, so their number is told.
 pub fn count_unchecked<'m>(messages: impl Iterator<Item = &'m Diagnostic>) -> Option<Diagnostic> {
-    let text = match messages.filter(|message| message.descriptor.code == UNCHECKED).count() {
+    let text = match messages.filter(|message| message.descriptor.code.ends_with(UNCHECKED)).count() {
         0 => return None,
         1 => "1 function could not be checked in full for hazards; --remarks names it".into(),
         count => format!("{count} functions could not be checked in full for hazards; --remarks names them"),

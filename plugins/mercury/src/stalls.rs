@@ -114,7 +114,7 @@ fn distance(
         cycles = cycles.max(model.latency(first.kind, second.kind).safe);
     }
     // The code on the other side of a call knows nothing of what is under way here.
-    if is_results && second.has(abi::TIMING_IS_BOUNDARY) {
+    if is_results && second.has(abi::TIMING_IS_BOUNDARY) && !second.has(abi::TIMING_DRAINS) {
         let settles = model
             .accesses(earlier)
             .iter()

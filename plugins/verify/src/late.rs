@@ -173,14 +173,7 @@ fn step(
                 return hazard(format!("issues while {} is in use by", first.name()), boards);
             }
         }
-        // What a fence orders is the work of barriers in memory and of bulk copies, which hold their uniform registers.
-        if is_fence
-            && code
-                .model
-                .accesses(index)
-                .iter()
-                .any(|access| access.is_late() && access.file() == abi::FILE_UNIFORM && !access.writes())
-        {
+        if is_fence && !allows(abi::ORDER_PASS, abi::SIDE_RESULT) {
             return hazard("does not wait for the fence".into(), flight.results.unwrap_or(0));
         }
     }

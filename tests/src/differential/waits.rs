@@ -66,8 +66,9 @@ fn named_waits(line: &Line, younger: u8) -> u8 {
 
 pub fn check(lines: &[Line], rows: &Rows, losses: &mut Vec<Loss>) {
     // Without optimisation, ptxas waits for every instruction that can have a scoreboard, needed or not.
-    let count =
-        |stalls: RangeInclusive<u8>| lines.iter().filter(|line| stalls.contains(&line.theirs.stall)).count();
+    let count = |stalls: RangeInclusive<u8>| {
+        lines.iter().filter(|line| line.operation != "NOP" && stalls.contains(&line.theirs.stall)).count()
+    };
     let is_optimised = count(1..=14) > count(15..=15);
     for index in 0..lines.len() {
         follow(lines, rows, index, is_optimised, losses);

@@ -67,7 +67,7 @@ fn each_kind_of_loss_is_noticed() {
         ("accumulators", "sm_90a", "WARPGROUP", "STG, HGMMA: overwrites a source"),
         ("exit", "sm_90", "EXIT", "UBLKCP, EXIT: issues with it in flight"),
         ("unproven-orders", "sm_90", "LDC", "LDC, LDC: overwrites a result"),
-        ("unproven-orders", "sm_90", "TLD", "SUST, TLD: overwrites a source"),
+        ("unproven-orders", "sm_90", "IMAD", "SUST, fma: overwrites a source"),
         ("family-fp64", "sm_100", "DFMA", "DFMA, DFMA: reads a result"),
     ] {
         compile(&sandbox, "13.5", target, name);

@@ -156,6 +156,6 @@ fn hazards_past_the_limit_are_only_counted() {
     for threads in [1, 8] {
         let (shown, said) = hazards(&format!("--error-limit 5 --threads {threads}"));
         assert_eq!(shown, all[..5]);
-        assert!(said.contains(&format!("{} more of 'hazard' not shown", all.len() - 5)), "{said}");
+        assert!(said.contains(&format!("{} more of 'verify.hazard' not shown", all.len() - 5)), "{said}");
     }
 }

@@ -158,7 +158,12 @@ fn issue<'s, 'i>(survey: &mut Survey, flights: &mut Vec<Flight<'s, 'i>>, step: &
 
     let is_late = survey.operations[step.operation].has_scoreboards();
     for (side, registers) in Side::ALL.into_iter().zip(step.sides) {
-        let has_scoreboard = side == Side::Result && step.control.write.is_some();
+        // A scoreboard on an instruction without such registers is there for its effect.
+        let has_scoreboard = match side {
+            Side::Result => step.control.write.is_some(),
+            Side::Source => step.control.read.is_some() && step.reads == RegisterSet::default(),
+            _ => false,
+        };
         if registers != RegisterSet::default() || has_scoreboard {
             let (age, blocks, guard_holds, cover) = (0, 0, true, Cover::None);
             flights.push(Flight { step, side, registers, age, blocks, is_late, guard_holds, cover });

@@ -45,6 +45,9 @@ pub(super) fn table(evidence: &Evidence) -> Option<Vec<Order>> {
     for (place, order) in orders.iter_mut().enumerate() {
         for side in Side::ALL {
             order.possible |= Order::bit(Relaxation::Pass, side) | Order::bit(Relaxation::Exclude, side);
+            if place / count == place % count {
+                order.possible |= Order::bit(Relaxation::Overwrite, side);
+            }
             if share_queue(place / count, place % count, side) {
                 order.possible |=
                     Order::bit(Relaxation::Overwrite, side) | Order::bit(Relaxation::Cover, side);
@@ -95,6 +98,11 @@ fn is_plausible(row: &Row, share_queue: bool) -> bool {
 
 /// Whether a wait that ptxas always has is for certain a matter of correctness.
 fn is_binding(row: &Row) -> bool {
-    row.relaxation == Relaxation::Overwrite
-        || row.relaxation == Relaxation::Pass && row.side == Side::Uniform && row.later == "EXIT"
+    // What a fence orders is the work of barriers in memory and of bulk copies.
+    let is_fenced = row.later.starts_with("SYNCS") || Queue::of(row.later, Side::Uniform) == Queue::Bulk;
+    match row.relaxation {
+        Relaxation::Pass if row.earlier == "FENCE" => is_fenced,
+        Relaxation::Pass => row.side == Side::Uniform && row.later == "EXIT",
+        relaxation => relaxation == Relaxation::Overwrite,
+    }
 }

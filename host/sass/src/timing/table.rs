@@ -106,9 +106,13 @@ impl Latencies {
             let (is_sure, is_proven) = (!cycles.ends_with('?'), cycles.ends_with('!'));
             let cycles = cycles.trim_end_matches(['?', '!']).parse().ok()?;
             // More than one stall can give is chance, unless it is proven or follows a matrix product.
-            let is_chance = cycles > LONGEST_STALL
-                && !is_proven
-                && !(role_of(earlier).is_write() && is_matrix_product(earlier_name));
+            let is_for_product = is_matrix_product(earlier_name)
+                && match role_of(earlier) {
+                    // Where products are slow, ptxas spaces out those of one kind.
+                    Role::Issue => is_sure && earlier_name == later && evidence.is_late(later),
+                    role => is_sure || role.is_write(),
+                };
+            let is_chance = cycles > LONGEST_STALL && !is_proven && !is_for_product;
             if later == "*" {
                 stalls[earlier / ROLES] =
                     Latency { safe: cycles, needed: if is_proven { cycles } else { 0 } };
@@ -243,7 +247,8 @@ impl Latencies {
             (false, false) if is_product => LONGEST_STALL,
             (false, _) => LONGEST_READ,
         };
-        let bound = bound.max(longest.unwrap_or(0));
+        let bound =
+            bound.max(longest.unwrap_or(0).min(if role.is_write() { u8::MAX } else { LONGEST_STALL }));
         // A scoreboard hides what the stalls alone would allow.
         let floor = sure()
             .filter(|seen| seen.is_proven)
@@ -273,7 +278,7 @@ impl Latencies {
                 && role.is_write()
                 && (!role_of(seen.later).is_write() || seen.cycles > rate);
             let cell = &mut self.cells[earlier * side + seen.later];
-            cell.safe = seen.cycles.min(bound);
+            cell.safe = if seen.is_sure { seen.cycles } else { seen.cycles.min(bound) };
             cell.needed = if is_forced { seen.cycles } else { cell.needed.min(seen.cycles) };
         }
         self.settled[earlier] = if role.is_write() { longest.max(shortest_read).unwrap_or(bound) } else { 0 };
