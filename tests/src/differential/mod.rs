@@ -63,7 +63,9 @@ impl Losses {
     fn add_function(&mut self, arch: u32, place: &str, theirs: &[u8], ours: &[u8]) {
         let (lines, rows) = (lines(Isa::of(arch).unwrap(), theirs, ours), Rows::of(arch));
         let mut losses = Vec::new();
-        waits::check(&lines, rows, &mut losses);
+        for earlier in 0..lines.len() {
+            waits::follow(&lines, rows, earlier, &mut losses);
+        }
         distances::check(&lines, rows, &mut losses);
         for Loss { earlier, later, what } in losses {
             let kind = format!("{}, {}: {what}", lines[earlier].operation, lines[later].operation);

@@ -1,7 +1,6 @@
 //! Follows one instruction along every path, through both schedules at once, until ours has waited for it.
 
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
 
 use sass::timing::Side;
 use sass::{Class, Control, RegisterSet, Registers};
@@ -64,18 +63,7 @@ fn named_waits(line: &Line, younger: u8) -> u8 {
     boards
 }
 
-pub fn check(lines: &[Line], rows: &Rows, losses: &mut Vec<Loss>) {
-    // Without optimisation, ptxas waits for every instruction that can have a scoreboard, needed or not.
-    let count = |stalls: RangeInclusive<u8>| {
-        lines.iter().filter(|line| line.operation != "NOP" && stalls.contains(&line.theirs.stall)).count()
-    };
-    let is_optimised = count(1..=14) > count(15..=15);
-    for index in 0..lines.len() {
-        follow(lines, rows, index, is_optimised, losses);
-    }
-}
-
-fn follow(lines: &[Line], rows: &Rows, index: usize, is_optimised: bool, losses: &mut Vec<Loss>) {
+pub fn follow(lines: &[Line], rows: &Rows, index: usize, losses: &mut Vec<Loss>) {
     let line = &lines[index];
     let has_scoreboard = line.theirs.write.or(line.theirs.read).is_some();
     if !has_scoreboard && rows.is_fixed(&line.operation) || line.ours.stall == 0 {
@@ -87,6 +75,8 @@ fn follow(lines: &[Line], rows: &Rows, index: usize, is_optimised: bool, losses:
             sides[side as usize].insert(Registers { file, first, count: 1 });
         }
     });
+    // Without optimisation, ptxas gives the longest stall and a scoreboard to all that can have one, needed or not.
+    let is_optimised = line.theirs.stall != Control::SLOW.stall;
     for (side, registers) in Side::ALL.into_iter().zip(sides) {
         // A scoreboard on an instruction without such registers is there for its effect.
         let is_for_effect = match side {

@@ -121,7 +121,7 @@ fn inputs() {
     log.patch("kernel.cubin", "old.cubin", |_| ARCH_IN_HEADER, 70);
     log.subcommand("unknown-arch", "disasm old.cubin");
     let opcode = |image: &[u8]| section(image, ".text.smooth").offset;
-    log.patch("kernel.cubin", "strange.cubin", opcode, 0);
+    log.patch("kernel.cubin", "strange.cubin", opcode, 0xff);
     log.subcommand("unchecked-functions", "verify strange.cubin");
     log.link("input-linked", &format!("{SAMPLE} -v2"));
     log.link("input-skipped", &format!("{SAMPLE} -lm --notes"));

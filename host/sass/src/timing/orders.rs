@@ -32,9 +32,10 @@ impl Order {
 /// A square table, by the ids of the earlier and the later operation.
 pub(super) fn table(evidence: &Evidence) -> Option<Vec<Order>> {
     let count = evidence.operations.len();
-    let mut queues = vec![[Queue::None; 4]; count];
+    let (mut queues, mut mnemonics) = (vec![[Queue::None; 4]; count], vec![None; count]);
     for (name, operation) in &evidence.operations {
         queues[usize::from(operation.id)] = Side::ALL.map(|side| Queue::of(name, side));
+        mnemonics[usize::from(operation.id)] = name.split('.').next();
     }
     let share_queue = |earlier: usize, later: usize, side: Side| {
         let queue = queues[earlier][side as usize];
@@ -45,8 +46,12 @@ pub(super) fn table(evidence: &Evidence) -> Option<Vec<Order>> {
     for (place, order) in orders.iter_mut().enumerate() {
         for side in Side::ALL {
             order.possible |= Order::bit(Relaxation::Pass, side) | Order::bit(Relaxation::Exclude, side);
-            if place / count == place % count {
+            // Two of one mnemonic go through the same unit, whatever that is.
+            if mnemonics[place / count] == mnemonics[place % count] {
                 order.possible |= Order::bit(Relaxation::Overwrite, side);
+                if side != Side::Result {
+                    order.possible |= Order::bit(Relaxation::Cover, side);
+                }
             }
             if share_queue(place / count, place % count, side) {
                 order.possible |=
