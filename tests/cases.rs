@@ -2,6 +2,7 @@
 //!
 //! A folder's `.cu` files are compiled with `nvcc -dc` and its `.ptx` files with `ptxas -c`, in name order.
 //! A line `// link: FLAGS` in any of them adds flags to the link. Folders named `error-*` must fail.
+//! Each case is tried with the usual toolkit and with the newest.
 //! With `WARPLD_TEST_MATRIX=full`, every architecture is tried in every mode.
 
 use std::fs;
@@ -9,7 +10,10 @@ use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use warpld_tests::compare::Comparison;
-use warpld_tests::tools::{self, project, toolkit};
+use warpld_tests::equivalence;
+use warpld_tests::tools::{self, project};
+
+const WARPLD: &str = env!("CARGO_BIN_EXE_warpld-under-test");
 
 #[derive(Clone, Copy)]
 struct Mode {
@@ -28,7 +32,16 @@ fn sanitized() -> Mode {
     Mode { name: "sanitized", compile: Some(tools::sanitize_flag(tools::release())), link: None }
 }
 
-fn matrix(case: usize) -> Vec<(&'static str, Mode)> {
+/// One way to build a case.
+#[derive(Clone, Copy)]
+struct Configuration {
+    release: &'static str,
+    arch: &'static str,
+    mode: Mode,
+}
+
+fn matrix(case: &str) -> Vec<Configuration> {
+    let usual = |(arch, mode)| Configuration { release: tools::release(), arch, mode };
     if std::env::var("WARPLD_TEST_MATRIX").is_ok_and(|matrix| matrix == "full") {
         let archs = [
             "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a",
@@ -36,13 +49,15 @@ fn matrix(case: usize) -> Vec<(&'static str, Mode)> {
         ];
         return archs
             .into_iter()
-            .flat_map(|arch| [OPTIMISED, LINE_INFO, DEBUG, PROTECTED, sanitized()].map(|mode| (arch, mode)))
+            .flat_map(|arch| {
+                [OPTIMISED, LINE_INFO, DEBUG, PROTECTED, sanitized()].map(|mode| usual((arch, mode)))
+            })
             .collect();
     }
-    // Compiling takes most of CI's time, so the cases take turns to leave one out.
-    let mut quick = vec![("sm_80", OPTIMISED), ("sm_90", DEBUG), ("sm_100", LINE_INFO)];
-    quick.remove(case % quick.len());
-    quick
+    // Compiling takes most of CI's time, so the newest toolkit takes over one, which the case's name picks.
+    let mut quick = [("sm_80", OPTIMISED), ("sm_90", DEBUG), ("sm_100", LINE_INFO)].map(usual);
+    quick[case.bytes().map(usize::from).sum::<usize>() % quick.len()].release = tools::NEWEST;
+    quick.into()
 }
 
 fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
@@ -51,10 +66,24 @@ fn sorted_entries(folder: &Path) -> Vec<PathBuf> {
     entries
 }
 
-fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
+/// Under `-g` the finalizer adds instructions to optimised code, such as cudadevrt's. Those functions, and
+/// no others, may have other machine code.
+fn excuse_runtime_code(problems: &mut Vec<String>, folder: &Path, options: &[String]) {
+    let mut link = tools::command(folder, WARPLD, options);
+    tools::succeed(link.args(["-g", "--keep-system-libraries", "-w", "-o", "runtime.cubin"]));
+    let runtime = equivalence::describe(&fs::read(folder.join("runtime.cubin")).unwrap()).unwrap();
+    problems.retain(|problem| {
+        let function = problem.strip_suffix(equivalence::REGENERATED);
+        !function.is_some_and(|function| runtime.contains_key(&format!(".text.{function}")))
+    });
+}
+
+fn check(case: &Path, Configuration { release, arch, mode }: Configuration) -> Result<(), Failed> {
+    let toolkit = tools::toolkit_of(release);
     let folder = tempfile::Builder::new().prefix("warpld-case-").tempdir()?;
     let mut arguments =
-        vec![format!("--arch={arch}"), format!("-L{}/lib", toolkit().display()), "-lcudadevrt".into()];
+        vec![format!("--arch={arch}"), format!("-L{}/lib", toolkit.display()), "-lcudadevrt".into()];
+    let runtime_options = arguments.clone();
     arguments.extend(mode.link.map(String::from));
     for source in sorted_entries(case) {
         let text = fs::read_to_string(&source)?;
@@ -67,7 +96,7 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
                 let target = format!("-gencode=arch={},code={arch}", arch.replace("sm_", "compute_"));
                 let mut nvcc = tools::command(
                     folder.path(),
-                    tools::tool("nvcc"),
+                    toolkit.join("bin/nvcc"),
                     ["-std=c++17", "-w", "-dc", &target, "-o", &object],
                 );
                 tools::succeed(nvcc.args(mode.compile).arg(&source));
@@ -77,9 +106,13 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
                 let cubin =
                     source.with_extension("cubin").file_name().unwrap().to_string_lossy().into_owned();
                 tools::succeed(
-                    tools::command(folder.path(), tools::tool("ptxas"), ["-c", "-arch", arch, "-o", &cubin])
-                        .args(mode.link)
-                        .arg(&source),
+                    tools::command(
+                        folder.path(),
+                        toolkit.join("bin/ptxas"),
+                        ["-c", "-arch", arch, "-o", &cubin],
+                    )
+                    .args(mode.link)
+                    .arg(&source),
                 );
                 arguments.push(cubin);
             }
@@ -87,17 +120,10 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
         }
     }
 
-    let comparison =
-        Comparison::run(folder.path(), env!("CARGO_BIN_EXE_warpld-under-test").as_ref(), &arguments);
+    let comparison = Comparison::run_with(release, folder.path(), WARPLD.as_ref(), &arguments);
     let mut problems = comparison.differences();
-    // Under -g the finalizer adds instructions to optimised code, such as cudadevrt's.
-    let has_runtime =
-        comparison.nvlink.registration.as_ref().is_some_and(|text| text.contains("device_runtime"));
-    if mode.link.is_some()
-        && has_runtime
-        && cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury()
-    {
-        problems.retain(|problem| !problem.starts_with('.') || problem.starts_with(".nv.merc"));
+    if mode.link.is_some() && !problems.is_empty() {
+        excuse_runtime_code(&mut problems, folder.path(), &runtime_options);
     }
     // The other modes change register counts or keep dead code, so they can change which links fail.
     let must_fail = case.file_name().unwrap().to_string_lossy().starts_with("error-");
@@ -121,11 +147,12 @@ fn check(case: &Path, arch: &str, mode: Mode) -> Result<(), Failed> {
 
 fn main() {
     let mut trials = Vec::new();
-    for (index, case) in sorted_entries(&project().join("tests/cases")).into_iter().enumerate() {
-        for (arch, mode) in matrix(index) {
-            let (name, case) =
-                (format!("{}::{arch}::{}", case.file_name().unwrap().display(), mode.name), case.clone());
-            trials.push(Trial::test(name, move || check(&case, arch, mode)));
+    for case in sorted_entries(&project().join("tests/cases")) {
+        let name = case.file_name().unwrap().to_string_lossy().into_owned();
+        for configuration in matrix(&name) {
+            let (Configuration { release, arch, mode }, case) = (configuration, case.clone());
+            let title = format!("{name}::{arch}::{}::{release}", mode.name);
+            trials.push(Trial::test(title, move || check(&case, configuration)));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -14,15 +14,13 @@ pub struct Linked {
 }
 
 /// Links in `folder`, with `-v`, to files whose names start with `stem`.
-pub fn link(folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> Linked {
+fn link(toolkit: &Path, folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> Linked {
     let (cubin, registration) = (format!("{stem}.cubin"), format!("{stem}.c"));
     for stale in [&cubin, &registration] {
         let _ = fs::remove_file(folder.join(stale));
     }
     let mut command = tools::command(folder, linker, arguments);
-    command
-        .args(["-v", "-o", &cubin, "--register-link-binaries", &registration])
-        .env("CUDA_HOME", tools::toolkit());
+    command.args(["-v", "-o", &cubin, "--register-link-binaries", &registration]).env("CUDA_HOME", toolkit);
     Linked {
         run: tools::run(&mut command),
         cubin: fs::read(folder.join(cubin)).ok(),
@@ -32,19 +30,19 @@ pub fn link(folder: &Path, linker: &Path, arguments: &[String], stem: &str) -> L
 
 impl Linked {
     /// The first line of each message, without the program's name. nvlink repeats some warnings.
-    fn messages(&self) -> Vec<String> {
+    fn messages(&self, release: &str) -> Vec<String> {
         let lines = self.run.stderr.lines().filter_map(|line| Some(line.split_once(' ')?.1));
         let mut messages: Vec<_> =
-            lines.filter(|line| !line.starts_with(' ')).map(without_barriers).collect();
+            lines.filter(|line| !line.starts_with(' ')).map(|line| without_barriers(line, release)).collect();
         messages.dedup();
         messages
     }
 }
 
 /// From 13.4 nvlink reports a stale count for a kernel that has no barriers. The cubins have the counts too.
-fn without_barriers(line: &str) -> String {
+fn without_barriers(line: &str, release: &str) -> String {
     let is_count = |part: &&str| part.starts_with("used ") && part.ends_with(" barriers");
-    let is_reliable = tools::release() < "13.4";
+    let is_reliable = release < "13.4";
     line.split(", ").filter(|part| is_reliable || !is_count(part)).collect::<Vec<_>>().join(", ")
 }
 
@@ -52,13 +50,21 @@ fn without_barriers(line: &str) -> String {
 pub struct Comparison {
     pub nvlink: Linked,
     pub warpld: Linked,
+    release: &'static str,
 }
 
 impl Comparison {
     pub fn run(folder: &Path, warpld: &Path, arguments: &[String]) -> Self {
+        Self::run_with(tools::release(), folder, warpld, arguments)
+    }
+
+    /// With the toolkit of `release`.
+    pub fn run_with(release: &'static str, folder: &Path, warpld: &Path, arguments: &[String]) -> Self {
+        let toolkit = tools::toolkit_of(release);
         Self {
-            nvlink: link(folder, &tools::tool("nvlink"), arguments, "by-nvlink"),
-            warpld: link(folder, warpld, arguments, "by-warpld"),
+            nvlink: link(&toolkit, folder, &toolkit.join("bin/nvlink"), arguments, "by-nvlink"),
+            warpld: link(&toolkit, folder, warpld, arguments, "by-warpld"),
+            release,
         }
     }
 
@@ -70,7 +76,7 @@ impl Comparison {
                 |name, run: &Run| format!("{name} ended with {:?}: {:.2000}", run.status, run.stderr);
             return vec![outcome("nvlink", &theirs.run), outcome("warpld", &ours.run)];
         }
-        let (expected, found) = (theirs.messages(), ours.messages());
+        let (expected, found) = (theirs.messages(self.release), ours.messages(self.release));
         let mut problems: Vec<_> = expected
             .iter()
             .filter(|line| !found.contains(line))

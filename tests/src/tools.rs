@@ -1,9 +1,10 @@
 //! Runs programs, NVIDIA's among them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 /// The top of the checkout.
 pub fn project() -> &'static Path {
@@ -12,8 +13,13 @@ pub fn project() -> &'static Path {
 
 /// A pinned toolkit, which is installed on first use.
 pub fn toolkit_of(release: &str) -> PathBuf {
-    succeed(Command::new(project().join("scripts/get-cuda")).arg(release)).trim().into()
+    static ROOTS: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let install = || succeed(Command::new(project().join("scripts/get-cuda")).arg(release)).trim().into();
+    ROOTS.lock().unwrap().entry(release.into()).or_insert_with(install).clone()
 }
+
+/// The newest release that warpld knows.
+pub const NEWEST: &str = "13.5";
 
 /// The release that tests use: 13.0, or the one that `WARPLD_TEST_TOOLKIT` names.
 pub fn release() -> &'static str {

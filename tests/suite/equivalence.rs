@@ -1,5 +1,6 @@
 //! The comparison that the other tests rely on has to notice damage.
 
+use cubin::equivalence::Comparison;
 use warpld_tests::equivalence::differences;
 
 use crate::sandbox::{SAMPLE, Sandbox, section};
@@ -23,7 +24,7 @@ fn a_changed_byte_in_any_kind_of_section_is_a_difference() {
     for name in names {
         let (header, mut changed) = (section(&original, name), original.clone());
         changed[(header.offset + header.size) as usize - 2] ^= 1;
-        assert!(!differences(&original, &changed).is_empty(), "{name}");
+        assert!(!Comparison::new(&original, &changed).is_ok_and(|found| found.is_equivalent()), "{name}");
     }
     assert!(differences(&original, &original).is_empty());
 }

@@ -121,3 +121,30 @@ fn of_several_links_to_one_file_one_wins_whole() {
     }
     assert_eq!(sandbox.file_names(), before);
 }
+
+#[test]
+fn a_signal_ends_ptxas_too() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir_all(sandbox.path("slow/bin")).unwrap();
+    sandbox
+        .write("slow/bin/ptxas", "#!/bin/sh\n[ \"$1\" = --version ] && exit 1\nexec /bin/sleep 600 >alive\n");
+    sandbox.run("chmod +x slow/bin/ptxas");
+    sandbox.run("mkfifo alive");
+    sandbox.assemble("input", "sm_90", "");
+    let mut linker = sandbox.command("-arch sm_90 --cuda slow input.ptx -o out.cubin").spawn().unwrap();
+    // Opening waits for ptxas to start, and reading for it to end.
+    let pipe = std::fs::File::open(sandbox.path("alive")).unwrap();
+    linker.kill().unwrap();
+    linker.wait().unwrap();
+    let mut waiting = [rustix::event::PollFd::new(&pipe, rustix::event::PollFlags::IN)];
+    let patience = rustix::event::Timespec { tv_sec: 120, tv_nsec: 0 };
+    assert_eq!(rustix::event::poll(&mut waiting, Some(&patience)), Ok(1));
+}
+
+#[test]
+fn ptx_compiles_without_a_temporary_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.assemble("input", "sm_90", ".visible .entry idle() { ret; }");
+    let mut linker = sandbox.command("-arch sm_90 --cuda $CUDA input.ptx -o out.cubin");
+    warpld_tests::tools::succeed(linker.env("TMPDIR", "/no/such/folder"));
+}

@@ -150,3 +150,15 @@ fn options_reach_ptxas_for_ptx_inputs() {
         assert_ne!(sandbox.agree_and_link(&format!("-arch sm_90 frame.ptx {flags}")), plain, "{flags}");
     }
 }
+
+#[test]
+fn a_clean_link_says_nothing_and_keeps_what_the_host_uses() {
+    let source = "__device__ int unused = 1; __device__ int read_by_host = 2; __global__ void idle() {}
+        int main() { int x; idle<<<1, 1>>>(); cudaMemcpyFromSymbol(&x, read_by_host, 4); return x; }";
+    for release in ["13.0", warpld_tests::tools::NEWEST] {
+        let sandbox = Sandbox::of_release(release);
+        sandbox.compile("main", "-arch=sm_90 -dlto -dc", source);
+        let cubin = sandbox.link("-arch sm_90 --cuda $CUDA -dlto main.o");
+        assert!(crate::sandbox::says(&cubin, ".symtab", "read_by_host"), "{release}");
+    }
+}

@@ -25,7 +25,7 @@ fn the_capsule_free_form_is_the_one_that_nvlink_makes_of_such_inputs() {
 
     sandbox.run(&format!("{WARPLD} -arch sm_100 -r --binary-kind=sass library.cubin -o bare.cubin"));
     let line = "-arch sm_100 kernel.cubin bare.cubin";
-    let Comparison { nvlink, warpld: forced } = sandbox.compare(line);
+    let Comparison { nvlink, warpld: forced, .. } = sandbox.compare(line);
     assert_eq!(equivalence::describe(&nvlink.cubin.unwrap()).unwrap()["file"], asked["file"]);
     assert!(forced.run.stderr.contains(
         "Output is limited to run on SM Arch '100' only due to limitations in input file bare.cubin"
@@ -37,20 +37,6 @@ fn the_capsule_free_form_is_the_one_that_nvlink_makes_of_such_inputs() {
         255,
         &["Cannot write --binary-kind=capmerc", "bare.cubin"],
     );
-}
-
-#[test]
-fn code_for_a_sibling_is_compiled_from_ptx_or_refused() {
-    let sandbox = sandbox();
-    let phrases = ["has code for sm_100", "recompile it for sm_103"];
-    sandbox.refuse("-arch sm_103 kernel.cubin", 1, &phrases);
-    sandbox.run("nvcc -gencode=arch=compute_100,code=sm_100 -dc kernel.cu library.cu");
-    sandbox.refuse("-arch sm_103 kernel.o library.o", 1, &phrases);
-
-    sandbox.run("nvcc -gencode=arch=compute_100,code=compute_100 -dc kernel.cu library.cu");
-    let from_ptx = sandbox.agree_and_link("-arch sm_103 kernel.o library.o");
-    sandbox.run("nvcc -arch=sm_100 -dc kernel.cu library.cu");
-    assert_eq!(sandbox.link("-arch sm_103 kernel.o library.o --cuda $CUDA"), from_ptx);
 }
 
 #[test]

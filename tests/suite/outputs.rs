@@ -85,3 +85,28 @@ fn the_runtime_stays_registered_if_another_architecture_needed_it() {
     assert_eq!(registered("-arch sm_90 both.o"), with_runtime);
     assert!(!registered(SAMPLE).contains("cuda_device_runtime"), "a file from another link is stale");
 }
+
+#[test]
+fn each_link_of_a_build_can_have_reports_of_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.link(&format!("{SAMPLE} --map {{output}}.{{arch}}.map --resource-report {{arch}}.json"));
+    assert!(sandbox.path("out.cubin.sm_90.map").exists() && sandbox.path("sm_90.json").exists());
+}
+
+#[test]
+fn no_report_overwrites_an_input() {
+    let sandbox = Sandbox::new();
+    sandbox.run("ln -s library.cubin other-name");
+    sandbox.run("ar rc libblend.a library.cubin");
+    let before = (sandbox.read("library.cubin"), sandbox.read("libblend.a"));
+    for option in ["map", "repro", "resource-report", "trace", "time", "dot-file", "diagnostics-file"] {
+        sandbox.refuse(
+            &format!("{SAMPLE} --{option} other-name"),
+            1,
+            &["would overwrite the input 'library.cubin'"],
+        );
+    }
+    sandbox.refuse("-arch sm_90 kernel.cubin -L. -lblend --map libblend.a", 1, &["would overwrite"]);
+    sandbox.refuse(&format!("{SAMPLE} --map refused.cubin"), 1, &["both name 'refused.cubin'"]);
+    assert!(before == (sandbox.read("library.cubin"), sandbox.read("libblend.a")));
+}

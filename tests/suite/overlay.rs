@@ -1,8 +1,11 @@
 //! `warpld overlay`, and builds through it.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use warpld_tests::tools;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, WARPLD};
 
 #[test]
 fn nvcc_in_an_overlay_builds_the_same_device_code() {
@@ -73,4 +76,66 @@ fn a_folder_with_other_files_is_left_alone() {
     }
     assert_eq!(sandbox.file_names(), before);
     assert!(!tools::tool("nvlink").is_symlink());
+}
+
+/// Makes `real` a toolkit of links to the pinned one, with nvcc itself in `folder` and this line in its profile.
+fn lay_out(sandbox: &Sandbox, folder: &str, path_line: &str) {
+    let (root, real) = (tools::toolkit(), sandbox.path("real"));
+    for made in ["bin", folder] {
+        fs::create_dir_all(real.join(made)).unwrap();
+    }
+    for entry in fs::read_dir(root.join("bin")).unwrap().map(Result::unwrap) {
+        if !entry.file_name().to_string_lossy().starts_with("nvcc") {
+            symlink(entry.path(), real.join("bin").join(entry.file_name())).unwrap();
+        }
+    }
+    fs::copy(root.join("bin/nvcc"), real.join(folder).join("nvcc")).unwrap();
+    let profile = fs::read_to_string(root.join("bin/nvcc.profile")).unwrap();
+    let profile = profile.replace("$(_HERE_)/..", &root.to_string_lossy());
+    fs::write(real.join(folder).join("nvcc.profile"), format!("{profile}\n{path_line}\n")).unwrap();
+}
+
+fn links_with_warpld(sandbox: &Sandbox) -> bool {
+    sandbox.run("nvcc -arch=sm_90 -dc kernel.cu library.cu");
+    sandbox.run(&format!(
+        "{} -arch=sm_90 -dlink kernel.o library.o -o linked.o",
+        sandbox.path("toolkit/bin/nvcc").display()
+    ));
+    sandbox.warpld("identify linked.o").status == Some(0)
+}
+
+#[test]
+fn a_profile_that_puts_the_real_toolkit_first_is_overruled() {
+    // conda's does so.
+    let sandbox = Sandbox::new();
+    lay_out(&sandbox, "bin", &format!("PATH += {}:", sandbox.path("real/bin").display()));
+    tools::succeed(&mut sandbox.command("overlay toolkit --cuda real"));
+    assert!(links_with_warpld(&sandbox));
+}
+
+#[test]
+fn debians_wrapper_script_is_seen_through() {
+    let sandbox = Sandbox::new();
+    let folder = "lib/nvidia-cuda-toolkit/bin";
+    lay_out(&sandbox, folder, &format!("PATH += {}:", sandbox.path("real/bin").display()));
+    sandbox.write(
+        "real/bin/nvcc",
+        format!("#!/bin/sh\nexec {}/{folder}/nvcc \"$@\"\n", sandbox.path("real").display()),
+    );
+    sandbox.run("chmod +x real/bin/nvcc");
+    tools::succeed(&mut sandbox.command("overlay toolkit --cuda real"));
+    assert!(links_with_warpld(&sandbox));
+}
+
+#[test]
+fn an_overlay_whose_warpld_has_moved_fails_loudly() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&format!("cp {WARPLD} warpld"));
+    sandbox.run(&format!("{} overlay toolkit --cuda $CUDA", sandbox.path("warpld").display()));
+    assert!(links_with_warpld(&sandbox));
+    sandbox.run("mv warpld elsewhere");
+    let arguments = ["-arch=sm_90", "-dlink", "kernel.o", "library.o"];
+    let mut nvcc = tools::command(sandbox.folder(), sandbox.path("toolkit/bin/nvcc"), arguments);
+    let run = tools::run(nvcc.env("PATH", format!("{}/bin:/usr/bin:/bin", tools::toolkit().display())));
+    assert!(run.status != Some(0) && (run.stderr + &run.stdout).contains("has been moved or removed"));
 }

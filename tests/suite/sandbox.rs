@@ -14,15 +14,19 @@ pub const WARPLD: &str = env!("CARGO_BIN_EXE_warpld-under-test");
 /// Links the sample, which every sandbox starts with.
 pub const SAMPLE: &str = "-arch sm_90 kernel.cubin library.cubin";
 
-pub struct Sandbox(TempDir);
-
-fn words(line: &str) -> Vec<String> {
-    line.split_whitespace().map(|word| word.replace("$CUDA", &tools::toolkit().to_string_lossy())).collect()
+pub struct Sandbox {
+    folder: TempDir,
+    /// That of the toolkit which runs in it.
+    release: &'static str,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self(tempfile::tempdir().unwrap());
+        Self::of_release(tools::release())
+    }
+
+    pub fn of_release(release: &'static str) -> Self {
+        let sandbox = Self { folder: tempfile::tempdir().unwrap(), release };
         for name in ["kernel.cu", "library.cu", "kernel.cubin", "library.cubin"] {
             fs::copy(tools::project().join("sample").join(name), sandbox.path(name)).unwrap();
         }
@@ -30,7 +34,16 @@ impl Sandbox {
     }
 
     pub fn folder(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
+    }
+
+    pub fn release(&self) -> &'static str {
+        self.release
+    }
+
+    fn words(&self, line: &str) -> Vec<String> {
+        let toolkit = tools::toolkit_of(self.release);
+        line.split_whitespace().map(|word| word.replace("$CUDA", &toolkit.to_string_lossy())).collect()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -56,9 +69,10 @@ impl Sandbox {
 
     /// Runs a command line that has to work. NVIDIA's programs come from the pinned toolkit.
     pub fn run(&self, line: &str) -> String {
-        let words = words(line);
-        let program =
-            Some(tools::tool(&words[0])).filter(|tool| tool.exists()).unwrap_or(words[0].clone().into());
+        let words = self.words(line);
+        let program = Some(tools::toolkit_of(self.release).join("bin").join(&words[0]))
+            .filter(|tool| tool.exists())
+            .unwrap_or(words[0].clone().into());
         tools::succeed(&mut tools::command(self.folder(), program, &words[1..]))
     }
 
@@ -76,13 +90,14 @@ impl Sandbox {
 
     /// warpld, on a machine that has no toolkit on `PATH`.
     pub fn command(&self, line: &str) -> Command {
-        let mut command =
-            match std::env::var_os("WARPLD_TEST_VALGRIND").filter(|_| cfg!(feature = "memcheck")) {
-                Some(valgrind) => {
-                    tools::command(self.folder(), valgrind, [WARPLD.into()].into_iter().chain(words(line)))
-                }
-                None => tools::command(self.folder(), WARPLD, words(line)),
-            };
+        let mut command = match std::env::var_os("WARPLD_TEST_VALGRIND")
+            .filter(|_| cfg!(feature = "memcheck"))
+        {
+            Some(valgrind) => {
+                tools::command(self.folder(), valgrind, [WARPLD.into()].into_iter().chain(self.words(line)))
+            }
+            None => tools::command(self.folder(), WARPLD, self.words(line)),
+        };
         command.env("PATH", "").env("RUST_BACKTRACE", "0");
         command
     }
@@ -119,9 +134,20 @@ impl Sandbox {
         assert_eq!(self.file_names(), before);
     }
 
+    /// Requires a link to `out.cubin` to work, and to say each of `phrases`. Describes the result.
+    #[track_caller]
+    pub fn link_and_hear(&self, line: &str, phrases: &[&str]) -> Description {
+        let run = self.warpld(&format!("{line} -o out.cubin"));
+        assert!(
+            run.status == Some(0) && phrases.iter().all(|phrase| run.stderr.contains(phrase)),
+            "{line}: {run:?}"
+        );
+        equivalence::describe(&self.read("out.cubin")).unwrap()
+    }
+
     /// Gives a command line to both linkers.
     pub fn compare(&self, line: &str) -> Comparison {
-        Comparison::run(self.folder(), WARPLD.as_ref(), &words(line))
+        Comparison::run_with(self.release, self.folder(), WARPLD.as_ref(), &self.words(line))
     }
 
     /// Requires nvlink and warpld to do the same with a command line.

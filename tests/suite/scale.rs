@@ -74,3 +74,37 @@ fn more_sections_than_the_header_can_count() {
     assert_eq!(sandbox.warpld(&format!("{line} --threads 8 -o parallel.cubin")).status, Some(0));
     assert!(sandbox.read("parallel.cubin") == image, "the bytes do not depend on the number of threads");
 }
+
+#[test]
+fn a_flood_of_undefined_names_is_not_taken_for_kernels_to_launch() {
+    let sandbox = Sandbox::new();
+    let declarations: String = (0..17).map(|index| format!(".extern .func miss0000_{index}();")).collect();
+    let calls: String = (0..17).map(|index| format!("call miss0000_{index};")).collect();
+    let body = format!(
+        "{declarations} .extern .func next0000(); .visible .func this0000() {{ {calls} call next0000; ret; }}"
+    );
+    sandbox.assemble("link", "sm_90", &body);
+    let mut line = String::from("-arch sm_90 ends.cubin");
+    for file in 0..1000 {
+        let mut image = sandbox.read("link.cubin");
+        for (old, new) in [
+            ("miss", format!("miss{file:04}")),
+            ("this", format!("part{file:04}")),
+            ("next", format!("part{:04}", file + 1)),
+        ] {
+            for at in Vec::from_iter(memchr::memmem::find_iter(&image, &format!("{old}0000"))) {
+                image[at..at + new.len()].copy_from_slice(new.as_bytes());
+            }
+        }
+        sandbox.write(&format!("{file}.cubin"), image);
+        line += &format!(" {file}.cubin");
+    }
+    sandbox.assemble(
+        "ends",
+        "sm_90",
+        ".extern .func part0000(); .visible .entry kernel() { call part0000; ret; }",
+    );
+    let run = sandbox.warpld(&format!("{line} -o out.cubin --error-limit 0 --diagnostics-format=json"));
+    assert_eq!(run.stderr.matches("\"undefined-reference\"").count(), 17_001);
+    assert!(!run.stderr.contains("can launch more"));
+}

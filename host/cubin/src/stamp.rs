@@ -4,9 +4,13 @@
 //! string tables, though, and a string that nothing refers to means nothing to a driver.
 
 use memchr::memmem;
+use object::elf::{FileHeader64, ProgramHeader64, SectionHeader64};
+use object::pod::{self, Pod};
+use object::{LittleEndian as LE, U64};
 
-use crate::elf::{self, SectionType, names};
-use crate::{Result, c_string};
+use crate::elf::write::TABLE_ALIGN;
+use crate::elf::{self, SectionType};
+use crate::{Result, c_string, limits, malformed};
 
 /// A string table holds this, followed by warpld's version. No name has a space.
 pub const PREFIX: &str = "warpld ";
@@ -23,31 +27,47 @@ pub fn find<'a>(file: &elf::File<'a>) -> Result<Option<&'a [u8]>> {
     Ok(None)
 }
 
-/// Marks a cubin of ptxas's, and moves nothing in it. Returns whether there was room.
-///
-/// ptxas starts the symbols' string table with the names of the ELF tables, which no symbol has.
-pub fn add(image: &mut [u8], mark: &str) -> Result<bool> {
-    let unused = ["", names::SECTION_NAMES, names::STRINGS, names::SYMBOLS, ""].join("\0");
+/// A cubin of ptxas's with the mark at the end of its first string table. All that follows moves by a multiple
+/// of its alignment.
+pub fn add(image: &[u8], mark: &str) -> Result<Vec<u8>> {
     let file = elf::File::parse(image)?;
-    let mut place = None;
-    for (index, table) in (0..).zip(file.sections()) {
-        if !matches!(table.kind, SectionType::SYMTAB | SectionType::MERCURY_SYMTAB) {
-            continue;
+    file.check_extent()?;
+    let Some((table, strings)) = file.sections().enumerate().find(|(_, one)| one.kind == SectionType::STRTAB)
+    else {
+        malformed!("it has no string table");
+    };
+    let align = file.sections().map(|section| section.align).fold(TABLE_ALIGN, u64::max).min(limits::ALIGN);
+    let added = [mark.as_bytes(), b"\0"].concat();
+    let (end, distance) = (strings.offset + strings.size, (added.len() as u64).next_multiple_of(align));
+    let Some((before, after)) = image.split_at_checked(end as usize) else { malformed!("it is truncated") };
+    let mut marked = [before, &added].concat();
+    marked.resize((end + distance) as usize, 0);
+    marked.extend(after);
+
+    let shift = |offset: &mut U64<LE>| {
+        if offset.get(LE) >= end {
+            offset.set(LE, offset.get(LE) + distance);
         }
-        let (symbols, strings) = (file.symbols(index)?, file.section(table.link)?);
-        let is_names_table = file.name(&strings)? != names::STRINGS.as_bytes();
-        if is_names_table || !file.contents(&strings)?.starts_with(unused.as_bytes()) {
-            return Ok(false);
-        }
-        for symbol in 0..symbols.count() {
-            if (1..unused.len()).contains(&(symbols.get(symbol)?.name as usize)) {
-                return Ok(false);
-            }
-        }
-        place = Some(strings.offset as usize + 1);
+    };
+    let header = &mut entries::<FileHeader64<LE>>(&mut marked, 0, 1)?[0];
+    shift(&mut header.e_shoff);
+    shift(&mut header.e_phoff);
+    let (sections, segments) = (header.e_shoff.get(LE), header.e_phoff.get(LE));
+    let segment_count = header.e_phnum.get(LE).into();
+    for segment in entries::<ProgramHeader64<LE>>(&mut marked, segments, segment_count)? {
+        shift(&mut segment.p_offset);
     }
-    let Some(at) = place.filter(|_| mark.len() + 2 <= unused.len()) else { return Ok(false) };
-    image[at..at + mark.len()].copy_from_slice(mark.as_bytes());
-    image[at + mark.len()] = 0;
-    Ok(true)
+    let sections = entries::<SectionHeader64<LE>>(&mut marked, sections, file.sections().len())?;
+    sections[table].sh_size.set(LE, strings.size + added.len() as u64);
+    for section in sections {
+        shift(&mut section.sh_offset);
+    }
+    Ok(marked)
+}
+
+fn entries<T: Pod>(image: &mut [u8], offset: u64, count: usize) -> Result<&mut [T]> {
+    match image.get_mut(offset as usize..).map(|rest| pod::slice_from_bytes_mut(rest, count)) {
+        Some(Ok((entries, _))) => Ok(entries),
+        _ => malformed!("its headers are damaged"),
+    }
 }

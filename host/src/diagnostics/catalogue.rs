@@ -173,7 +173,8 @@ catalogue! {
         "Under -dlto, an input has no LTO IR. Nothing is inlined across it, and all functions stay visible \
          to it. Compile it with -dlto.";
     NO_LTO_INPUT = Warning "no-lto-input",
-        "-dlto was given to the link, but to none of the compilations.";
+        "-dlto was given to the link, but to none of the compilations.",
+        cure: "compile with -dlto, or link without it";
     LTO_NEEDED = Fatal "lto-needed",
         "A file holds only LTO IR for the target. Link with -dlto, or compile it to machine code or PTX \
          too.",
@@ -219,7 +220,8 @@ catalogue! {
         cure: "define it as device code in a file compiled with -rdc=true, and add that file to the link";
     ADDRESS_NEVER_CALLED = Warning "address-never-called",
         "A function stays in the output because its address is taken, but no call through a pointer has its \
-         prototype. Shown with --extra-warnings.";
+         prototype. Shown with --extra-warnings.",
+        cure: "remove the use of its address, or the function";
 
     // Resources
     TOO_MANY_REGISTERS = Error "too-many-registers",
@@ -262,10 +264,12 @@ catalogue! {
         "Why a function or variable is in the output or was removed, for --why-live.";
     UNKNOWN_SYMBOL = Warning "unknown-symbol",
         "No input has the name that --why-live asks about. Give it mangled, as the source spells it, or \
-         without its parameters.";
+         without its parameters.",
+        cure: "give the name mangled, or as the source spells it";
     REPRO_INCOMPLETE = Warning "repro-incomplete",
         "A pass added an input that none of its options of type path names, so the archive from --repro \
-         does not hold it.";
+         does not hold it.",
+        cure: "send that file along with the archive";
     ERRORS_OMITTED = Info "errors-omitted",
         "Only the first errors of each code are shown. --error-limit sets how many.";
 

@@ -97,11 +97,14 @@ pub fn watch(mapping: &[u8], problem: Diagnostic) {
 /// While this lives, a crash is a plugin's.
 pub struct Blame;
 
-pub fn blame(text: &str) -> Blame {
+/// `text` says what has crashed, and `culprit` is such as "pass 'x' of plugin 'y'".
+pub fn blame(text: &str, culprit: &str) -> Blame {
     static INSTALL: Once = Once::new();
     if let Some(renderer) = renderer() {
         INSTALL.call_once(|| SIGNALS.into_iter().for_each(handle));
-        CRASH.prepare(renderer, catalogue::PLUGIN_CRASHED.with(text));
+        let crash = catalogue::PLUGIN_CRASHED.with(text);
+        let cure = format!("leave out the {culprit}, and send its author an archive from --repro");
+        CRASH.prepare(renderer, crash.cure(cure));
     }
     Blame
 }

@@ -70,6 +70,8 @@ impl Renderer {
         if message.severity >= Severity::Warning {
             match notes.last_mut() {
                 Some(last) => *last += &format!(" [{}]", message.code),
+                // A warning that is complete in one line stays so.
+                None if message.severity == Severity::Warning => {}
                 None => notes.push(format!("[{}]", message.code)),
             }
         }

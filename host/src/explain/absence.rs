@@ -29,6 +29,13 @@ fn static_name(symbol: &Symbol<'_>) -> Option<Vec<u8>> {
     (symbol.kind == SymbolKind::Variable).then(|| format!("_ZL{}{}", symbol.name.len(), symbol.text()).into())
 }
 
+fn is_about(skipped: &Skipped, file: &str) -> bool {
+    match &skipped.why {
+        Skip::MissingLibrary { shared } => shared.as_ref().is_some_and(|path| path.as_os_str() == file),
+        _ => skipped.name == file,
+    }
+}
+
 impl<'l, 'a> Absence<'l, 'a> {
     pub fn new(link: &'l Link<'a>, missing: &[SymbolId]) -> Self {
         let mut wanted = HashMap::default();
@@ -54,7 +61,8 @@ impl<'l, 'a> Absence<'l, 'a> {
     pub fn explain(&mut self, error: Diagnostic, id: SymbolId) -> Diagnostic {
         let (inputs, symbol) = (&self.link.inputs, &self.link.program.symbols[id]);
         let left_out = symbol.key.and_then(|key| inputs.left_out.get(&key));
-        if let Some(file) = left_out.or(self.host_definers.get(&id)) {
+        if let Some(file) = &left_out.or(self.host_definers.get(&id)).cloned() {
+            let error = self.list_skipped(error, Some(file));
             return self.blame(error, file, &brief(symbol.name));
         }
         if is_of_runtime(symbol.name) && !inputs.is_runtime_offered {
@@ -64,13 +72,20 @@ impl<'l, 'a> Absence<'l, 'a> {
             let error = error.note("the device runtime defines it, and is not among the inputs");
             return error.cure("add -lcudadevrt, with -L for the toolkit's lib64 folder");
         }
-        // Skipped inputs may explain any missing name, so they are listed once.
+        self.list_skipped(error, None)
+    }
+
+    /// Skipped inputs may explain any missing name, so they are listed once. `blamed` gets notes of its own.
+    fn list_skipped(&mut self, error: Diagnostic, blamed: Option<&str>) -> Diagnostic {
         if std::mem::replace(&mut self.has_listed_skipped, true) {
             return error;
         }
-        let mut error = error.notes(inputs.skipped.iter().take(SHOWN_SKIPPED).map(Skipped::to_string));
-        if inputs.skipped.len() > SHOWN_SKIPPED {
-            let more = inputs.skipped.len() - SHOWN_SKIPPED;
+        let skipped = self.link.inputs.skipped.iter();
+        let others: Vec<_> =
+            skipped.filter(|skipped| !blamed.is_some_and(|file| is_about(skipped, file))).collect();
+        let mut error = error.notes(others.iter().take(SHOWN_SKIPPED).map(ToString::to_string));
+        if others.len() > SHOWN_SKIPPED {
+            let more = others.len() - SHOWN_SKIPPED;
             error = error.note(format!("{more} more inputs were skipped; --notes lists them"));
         }
         error
@@ -78,11 +93,7 @@ impl<'l, 'a> Absence<'l, 'a> {
 
     /// `file` has the name, but gave no device code for it.
     fn blame(&self, error: Diagnostic, file: &str, name: &str) -> Diagnostic {
-        let is_file = |skipped: &&Skipped| match &skipped.why {
-            Skip::MissingLibrary { shared } => shared.as_ref().is_some_and(|path| path.as_os_str() == file),
-            _ => skipped.name == file,
-        };
-        let Some(skipped) = self.link.inputs.skipped.iter().find(is_file) else {
+        let Some(skipped) = self.link.inputs.skipped.iter().find(|skipped| is_about(skipped, file)) else {
             let error = error.note(format!("'{file}' defines {name} for the host only"));
             return error.cure("declare that definition __device__ too, and compile it with nvcc -rdc=true");
         };

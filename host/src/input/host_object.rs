@@ -95,7 +95,7 @@ fn drop_partly_linked(unit: &mut Unit<'_>) {
         });
         if is_included {
             has_dropped_unfit |= matches!(piece.code, Code::None | Code::Unfit(_));
-            *piece = Piece { id: piece.id.take(), ..Piece::default() };
+            *piece = Piece { id: piece.id.take(), is_included: true, ..Piece::default() };
         } else if let Code::Module(module) = &piece.code
             && piece.id.as_deref().is_some_and(host::is_partial_link)
         {

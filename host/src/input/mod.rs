@@ -134,13 +134,15 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
 }
 
 fn modules_and_ids(units: Vec<Unit<'_>>) -> (Vec<Program<'_>>, Vec<String>) {
-    let (mut modules, mut ids) = (Vec::new(), Vec::new());
+    let (mut modules, mut ids, mut included_ids) = (Vec::new(), Vec::new(), Vec::new());
     for piece in units.into_iter().flat_map(|unit| unit.pieces) {
-        ids.extend(piece.id);
+        if piece.is_included { &mut included_ids } else { &mut ids }.extend(piece.id);
         if let Code::Module(module) = piece.code {
             modules.push(module);
         }
     }
+    // This is nvlink's order.
+    ids.extend(included_ids.into_iter().rev());
     (modules, ids)
 }
 

@@ -38,6 +38,8 @@ pub struct Unit<'a> {
 pub struct Piece<'a> {
     pub id: Option<String>,
     pub code: Code<'a>,
+    /// Whether its code went into a partial link, whose result stands for it.
+    pub is_included: bool,
     pub diagnostics: Vec<Diagnostic>,
 }
 

@@ -81,7 +81,7 @@ fn branches_to_reconvergence(code: &Code<'_, '_>) -> bool {
             && let Some(target) = instruction.target(offset)
             && let Some(next) = code.instructions.get(target as usize / SIZE as usize)
             && next.mnemonic() == "BSYNC"
-            && (next.has("RECONVERGENT") || next.has("RELIABLE"))
+            && (next.has(".RECONVERGENT") || next.has(".RELIABLE"))
         {
             return true;
         }

@@ -62,8 +62,10 @@ impl Registry {
             return Ok(Vec::new());
         }
         self.files.push(file.clone());
-        let _blame =
-            last_words::blame(&format!("plugin '{}' crashed while it was being loaded", path.display()));
+        let _blame = last_words::blame(
+            &format!("plugin '{}' crashed while it was being loaded", path.display()),
+            &format!("plugin '{}'", path.display()),
+        );
         let detail = |error: libloading::Error| {
             std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
         };

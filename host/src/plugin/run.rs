@@ -145,7 +145,10 @@ pub(super) fn edits_of(link: &Link<'_>, function: u32) -> u32 {
 fn call_all(link: &Link<'_>, invocation: &Invocation<'_>, facts: &FactStore) -> Vec<Batch> {
     let pass = invocation.pass;
     let view = View::new(link, invocation.stage);
-    let _blame = pass.file.is_some().then(|| last_words::blame(&format!("The {} crashed", pass.describe())));
+    let _blame = pass.file.is_some().then(|| {
+        let culprit = pass.describe();
+        last_words::blame(&format!("The {culprit} crashed"), &culprit)
+    });
     let call = |function: u32| {
         let context = abi::Context { stage: invocation.stage, function };
         let call =

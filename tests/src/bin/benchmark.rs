@@ -1,5 +1,6 @@
 //! Times warpld beside nvlink, after checking that their outputs are equivalent. `tests/bench/link` starts it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -132,11 +133,34 @@ fn compare(folder: &Path, warpld: &Path, arguments: Vec<String>) -> [Cost; 3] {
         tools::succeed(&mut tools::command(folder, linker, with("")));
         fs::read(&output).unwrap()
     });
-    let mut differences = equivalence::differences(&expected, &found);
-    // nvlink marks the symbols of section 65,522 as common.
-    differences.retain(|line| !(line.starts_with(".symtab") && line.contains(" at Common+")));
-    assert_eq!(differences, [""; 0]);
+    let mut comparison = cubin::equivalence::Comparison::new(&expected, &found).unwrap();
+    comparison.differences.retain(|difference| !is_section_taken_for_common(difference, &found));
+    assert_eq!(equivalence::lines(&comparison), [""; 0]);
     race([(folder, nvlink, with("")), (folder, warpld, with("")), (folder, warpld, with("--threads=1"))])
+}
+
+/// nvlink marks the symbols of section 65,522 as common, since that number has this meaning in a symbol.
+/// This holds if the symbol tables differ in nothing but the home of one section's symbols.
+fn is_section_taken_for_common(difference: &cubin::equivalence::Difference, image: &[u8]) -> bool {
+    const COMMON_INDEX: usize = 0xfff2;
+    let (Some(theirs), Some(ours)) = (&difference.first, &difference.second) else { return false };
+    if !difference.part.ends_with(".symtab")
+        || cubin::elf::File::parse(image).unwrap().sections().len() <= COMMON_INDEX
+    {
+        return false;
+    }
+    // A statement ends in " at HOME+VALUE size SIZE".
+    let split = |statement: &String| {
+        let (symbol, place) = statement.rsplit_once(" at ")?;
+        let (home, extent) = place.rsplit_once('+')?;
+        Some((format!("{symbol} {extent}"), home.to_owned()))
+    };
+    let (their_symbols, their_homes): (BTreeSet<_>, BTreeSet<_>) = theirs.iter().filter_map(split).unzip();
+    let (our_symbols, our_homes): (BTreeSet<_>, BTreeSet<_>) = ours.iter().filter_map(split).unzip();
+    (their_symbols.len(), our_symbols.len()) == (theirs.len(), ours.len())
+        && their_symbols == our_symbols
+        && their_homes.iter().eq(["Common"])
+        && our_homes.len() == 1
 }
 
 fn row([nvlink, warpld, serial]: [Cost; 3]) -> String {

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
             let folder = tempfile::Builder::new().prefix(&format!("warpld-seed-{seed}-")).tempdir().unwrap();
             let comparison = random::compare(folder.path(), &warpld, seed, &arch);
             let differences = comparison.differences();
-            if random::hits_known_bug(&comparison) {
+            if random::hits_known_bug(folder.path(), &comparison) {
                 known.fetch_add(1, Relaxed);
             } else if !differences.is_empty() {
                 different.fetch_add(1, Relaxed);
@@ -52,5 +52,9 @@ fn main() -> ExitCode {
     println!(
         "{arch}: {equivalent} equivalent, {refused} refused by both, {known} with a known nvlink bug, {different} different"
     );
-    if different == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if different == 0 && known <= random::known_bug_limit(&arch, count) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

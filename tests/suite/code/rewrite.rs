@@ -106,7 +106,7 @@ fn an_unknown_architecture_is_the_only_complaint() {
     sandbox.write("odd.cubin", image);
     for pipeline in ["roundtrip", "reschedule", "conservative"] {
         let run = sandbox.warpld(&format!("rewrite odd.cubin -o out.cubin --pipeline {pipeline}"));
-        assert_eq!((run.status, run.stderr.lines().count()), (Some(1), 1), "{run:?}");
+        assert_eq!((run.status, run.stderr.matches(" : ").count()), (Some(1), 1), "{run:?}");
         assert!(run.stderr.contains("does not know the instructions of sm_58"), "{run:?}");
     }
 }

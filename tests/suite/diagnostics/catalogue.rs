@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 
 use cubin::elf::names;
-use warpld_tests::tools::project;
+use warpld_tests::tools::{self, project};
 
 use super::RECURSIVE;
 use crate::sandbox::{SAMPLE, Sandbox, WARPLD, section};
@@ -128,10 +128,102 @@ fn inputs() {
     log.link("no-code-for-arch", "-arch sm_80 library.o");
 
     log.sandbox.assemble("new", "sm_100", ".visible .entry idle() { ret; }");
-    log.link("needs-finalizer", "-arch sm_103 new.cubin");
+    log.link("code-ported", "-arch sm_107 new.cubin --remarks");
+    log.patch("new.cubin", "odd.cubin", |image| section(image, ".text.idle").offset, 0xff);
+    log.link("needs-finalizer", "-arch sm_107 odd.cubin");
     log.sandbox.run(&format!("{WARPLD} -arch sm_100 -r --binary-kind=sass new.cubin -o bare.cubin"));
     log.link("no-capsule", "-arch sm_100 bare.cubin");
     log.link("capsule-required", "-arch sm_100 bare.cubin --binary-kind=capmerc");
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
+fn host_objects() {
+    let mut log = Transcript::new(Sandbox::new());
+    let sandbox = &log.sandbox;
+    sandbox.run("nvcc -arch=sm_90 -dc -Xcompiler -flto library.cu -o hidden.o");
+    sandbox.run("nvcc -arch=sm_90 -Xcompiler -fPIC -dc kernel.cu library.cu");
+    sandbox.run("nvcc -arch=sm_90 -shared library.o -o libblend.so");
+    sandbox.compile(
+        "variant",
+        "-arch=sm_90 -dc -frandom-seed=1 -o one.o -DN=1",
+        "__device__ int first; __device__ int table[N];",
+    );
+    sandbox.run("nvcc -arch=sm_90 -dc -frandom-seed=1 -o two.o -DN=2 variant.cu");
+    sandbox.compile(
+        "old",
+        "-gencode=arch=compute_80,code=sm_80 -dc",
+        "__global__ void old() {} void start() { old<<<1, 1>>>(); }",
+    );
+    sandbox.compile("caller", "-arch=sm_90 -dc", "void start(); int main() { start(); }");
+    sandbox.run("ar rc libold.a old.o");
+    sandbox.compile(
+        "whole",
+        "-arch=sm_90 -ewp -cubin",
+        "__constant__ int n; __global__ void read(int* p) { *p = n; }",
+    );
+
+    log.link("host-lto", "-arch sm_90 hidden.o");
+    log.link("linked-twice", "-arch sm_90 kernel.o library.o libblend.so --register-link-binaries ids.c");
+    log.link("member-without-code", "-arch sm_90 caller.o libold.a");
+    log.link("whole-program", "-arch sm_90 library.cubin whole.cubin");
+    // The id has a hash of the folder's name.
+    let line = "-arch sm_90 one.o two.o --register-link-binaries ids.c";
+    let (status, said) = log.sandbox.hear(line);
+    let id = said.split("module id '").nth(1).unwrap().split('\'').next().unwrap();
+    log.record("module-id-clash", line, status, &said.replace(id, "ID"));
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
+fn toolkits() {
+    let mut log = Transcript::new(Sandbox::new());
+    let sandbox = &log.sandbox;
+    std::os::unix::fs::symlink(tools::toolkit_of(tools::NEWEST), sandbox.path("newest")).unwrap();
+    sandbox.compile("diverge", "-arch=sm_100 -rdc=true -cubin", "__global__ void diverge(int* p) {
+        if (p[threadIdx.x]) { for (int i = 0; i < p[1]; ++i) p[i * threadIdx.x] += i; } __syncthreads(); p[2] = 1; }");
+    sandbox.assemble("cub", "sm_89", ".weak .entry _ZN3cub11EmptyKernelIvEEvv() { ret; }");
+    sandbox.assemble("legacy", "sm_80", ".visible .entry legacy() { ret; }");
+    let allocate =
+        |size| format!("tcgen05.alloc.cta_group::{size}.sync.aligned.shared::cta.b32 [slot], 32; ret;");
+    sandbox.assemble(
+        "pair",
+        "sm_100a",
+        &format!(".shared .b32 slot; .visible .func pair() {{ {} }}", allocate(2)),
+    );
+    let single = format!(
+        ".shared .b32 slot; .extern .func pair(); .visible .entry single() {{ call pair; {} }}",
+        allocate(1)
+    );
+    sandbox.assemble("single", "sm_100a", &single);
+    log.patch("library.cubin", "odd.cubin", |image| section(image, ".nv.info._Z5blendf").offset + 1, 0xee);
+
+    log.link("no-host-code", "-arch sm_90 library.cubin --cuda newest --register-link-binaries ids.c");
+    log.link("workaround-not-applied", "-arch sm_100 diverge.cubin --cuda newest");
+    log.link("nvlink-regenerated", "-arch sm_100 diverge.cubin --cuda newest --nvlink=compare");
+    log.link("virtual-arch-lowered", "-arch sm_89 cub.cubin legacy.cubin");
+    log.link("mixed-cta-groups", "-arch sm_100a single.cubin pair.cubin");
+    log.link("unknown-attribute", "-arch sm_90 kernel.cubin odd.cubin");
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
+fn beside_nvlink() {
+    let mut log = Transcript::new(Sandbox::new());
+    log.sandbox.write_unsupported();
+    let unsupported = "-arch sm_90 kernel.cubin unknown.cubin --cuda fake";
+    log.sandbox.fake_nvlink("echo 'nvlink warning : Something is odd'");
+    log.link("nvlink-fallback", &format!("{unsupported} --nvlink=fallback"));
+    log.link("nvlink-said", &format!("{unsupported} --nvlink=fallback"));
+    log.link("nvlink-failed", &format!("{SAMPLE} --cuda fake --nvlink=compare"));
+    log.sandbox.fake_nvlink("echo 'nvlink fatal   : Something is wrong'; exit 1");
+    log.link("nvlink-refused", &format!("{unsupported} --nvlink=fallback"));
+    log.link("nvlink-differs", &format!("{SAMPLE} --cuda fake --nvlink=compare"));
+
+    log.sandbox.write("fake/bin/nvcc.profile", "");
+    log.sandbox.run("cp fake/bin/nvlink fake/bin/nvcc");
+    log.sandbox.write("fake/bin/nvcc", "#!/bin/sh\necho 'gcc: No such file or directory' >&2");
+    log.subcommand("overlay-unchecked", "overlay toolkit --cuda fake");
     insta::assert_snapshot!(log.text);
 }
 
@@ -148,6 +240,15 @@ fn compilers() {
     log.link("lto-needed", "-arch sm_90 kernel.o");
     log.link("lto-option-spread", &lto("kernel.o limited.o"));
     log.link("lto-option-mismatch", &lto("kernel.o fast.o"));
+
+    log.sandbox.compile(
+        "other",
+        "-arch=sm_90 -dlto -dc",
+        "extern \"C\" __device__ int half(long x) { return x / 2; }",
+    );
+    let user = "extern \"C\" __device__ int half(int); __global__ void user(int* p) { *p = half(*p); }";
+    log.sandbox.compile("user", "-arch=sm_90 -dlto -dc", user);
+    log.link("lto-mismatch", &lto("user.o other.o"));
 
     log.sandbox.assemble("data", "sm_90", ".visible .global .u32 count;");
     log.link("compiler-info", "-arch sm_90 --cuda $CUDA data.ptx -Xptxas -v");

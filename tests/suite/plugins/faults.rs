@@ -68,10 +68,9 @@ fn the_last_line_after_a_crash_names_the_pass() {
         ("--pipeline p.toml", "'first' of plugin 'probe.so'"),
     ] {
         let run = sandbox.warpld(&format!("{SAMPLE} -o out.cubin {flags}"));
-        assert_eq!(
-            (run.status, run.stderr.lines().last()),
-            (None, Some(&*format!("warpld fatal   : The pass {pass} crashed")))
-        );
+        let [.., crash, cure] = run.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{run:?}") };
+        assert_eq!((run.status, crash), (None, &*format!("warpld fatal   : The pass {pass} crashed")));
+        assert!(cure.contains(pass), "{cure}");
     }
     let left: Vec<_> = sandbox.file_names().into_iter().filter(|name| !name.starts_with("core")).collect();
     assert_eq!(left, before);

@@ -70,7 +70,7 @@ fn the_environment_can_choose_the_pipeline_and_add_flags() {
             "warpld info    : first: stage 2",
             log,
             "warpld warning : second: careful",
-            "warpld         . second line"
+            "warpld         . second line [pass-warning]"
         ]
     );
 }

@@ -102,7 +102,7 @@ pub fn compile(
     // No link follows that could report the kernels' resources.
     flags.extend((is_whole && options.verbose).then(|| "-v".into()));
     let flags = flags.join(" ");
-    let mut cubin = ptx::compile(
+    let cubin = ptx::compile(
         &Ptx { file: "lto.ptx", text: &compiled.ptx, options: flags.as_bytes(), arch, is_whole },
         options,
         messages,
@@ -110,11 +110,9 @@ pub fn compile(
     if !is_whole {
         return Ok(Product::Relocatable(cubin));
     }
-    if cubin::stamp::add(&mut cubin, crate::STAMP) != Ok(true) {
-        let text = "ptxas left no room for warpld's mark, so warpld identify will not know the output";
-        messages.push(catalogue::COMPILER_INFO.with(text));
-    }
-    Ok(Product::Finished(cubin))
+    let marked = cubin::stamp::add(&cubin, crate::STAMP)
+        .map_err(|cause| catalogue::COMPILER_FAILED.with(format!("Could not read ptxas's cubin: {cause}")))?;
+    Ok(Product::Finished(marked))
 }
 
 /// The options that let the compiler remove the kernels and variables that the host does not use.

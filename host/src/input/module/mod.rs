@@ -44,6 +44,7 @@ pub fn read<'a>(
     reader.symbols()?;
     reader.check_section_names()?;
     let mut module = reader.tables(name)?;
+    reader.check_dynamic_alignments(module.note.release)?;
     if wants_capsule && file.has_capsule() {
         module.mercury = Some(reader.mercury()?);
     }

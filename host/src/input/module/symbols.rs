@@ -1,7 +1,7 @@
 //! A module's symbols.
 
 use cubin::elf::{self, Binding, Home, Space, SymbolType};
-use cubin::{Result, limits, malformed};
+use cubin::{Release, Result, limits, malformed};
 
 use super::{Reader, alignment};
 use crate::model::{ModuleId, NameId, Role, Section, Symbol, SymbolId, SymbolKind};
@@ -82,7 +82,6 @@ impl<'a> Reader<'_, 'a> {
 
     fn check_placement(&self, symbol: &mut Symbol<'a>) -> Result<()> {
         let section = match symbol.home {
-            Home::Undefined if symbol.is_dynamic_shared() => return alignment(symbol.value).map(drop),
             Home::Undefined => return Ok(()),
             Home::Common => None,
             Home::Section(id) => Some(&self.program.sections[id]),
@@ -107,6 +106,18 @@ impl<'a> Reader<'_, 'a> {
         };
         if !fits {
             malformed!("'{}' does not fit the section that defines it", symbol.text());
+        }
+        Ok(())
+    }
+
+    /// The value of an `extern __shared__` name is its alignment. Before that counted, it could be anything.
+    pub(super) fn check_dynamic_alignments(&mut self, release: Release) -> Result<()> {
+        for symbol in self.program.symbols.iter_mut().filter(|symbol| symbol.is_dynamic_shared()) {
+            match alignment(symbol.value) {
+                Err(error) if release.conventions().aligns_dynamic_shared => return Err(error),
+                Err(_) => symbol.value = 1,
+                Ok(_) => {}
+            }
         }
         Ok(())
     }
