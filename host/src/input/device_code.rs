@@ -23,7 +23,7 @@ impl<'a> Reader<'_, 'a> {
     ) -> Result<(), Diagnostic> {
         for entries in fatbin::parse_all(data).map_err(|error| source.refuse(error))? {
             // The piece may yet be left out, and then its faults do not count.
-            let piece = self.fatbin(source, &entries).unwrap_or_else(|problem| Piece::failed(problem));
+            let piece = self.fatbin(source, &entries).unwrap_or_else(Piece::failed);
             if matches!(piece.code, Code::Unfit(_)) {
                 unit.skipped = Some(Skip::NoCode(self.link.options.arch));
             }

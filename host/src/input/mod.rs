@@ -260,6 +260,7 @@ fn is_device_runtime(link: &Link<'_>, path: &Path) -> bool {
 
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
 fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<Unit<'a>> {
+    #[expect(clippy::large_enum_variant, reason = "nearly every file is the large one")]
     enum Opened<'a> {
         Read(Unit<'a>),
         Archive(Vec<Source<'a>>),

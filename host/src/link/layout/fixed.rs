@@ -1,11 +1,13 @@
 //! Code from `nvcc -ewp`. It has no relocations for shared memory or constant banks, so these must
 //! come out as the compiler laid them out.
 
+use roaring::RoaringBitmap;
+
 use super::Layout;
 use super::shared::Placed;
 use crate::diagnostics::catalogue;
 use crate::link::Link;
-use crate::model::{FunctionId, ModuleId, Role};
+use crate::model::{FunctionId, ModuleId, Role, SymbolKind};
 
 fn is_fixed(link: &Link<'_>, function: FunctionId) -> bool {
     link.program.modules[link.program.function_symbol(function).module].has_fixed_offsets
@@ -26,10 +28,15 @@ pub fn place_shared<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
         let counts_reserved = own.size != 0 || link.format.has_capsule;
         let size = own.size + if counts_reserved { link.options.arch.reserved_shared() } else { 0 };
         (section.size, section.align) = (section.size.max(size), section.align.max(own.align));
-        for id in program.modules[own.module].symbol_ids() {
-            if program.role_of(id) == Some(own.role) && !program.symbols[id].name.is_empty() {
+    }
+    // With -G the variables have symbols, whose values are their offsets.
+    for module in program.modules.iter().filter(|module| module.has_fixed_offsets) {
+        for id in module.symbol_ids().filter(|&id| program.symbols[id].kind == SymbolKind::Variable) {
+            if let Some(role @ Role::KernelShared(kernel)) = program.role_of(id)
+                && link.live.contains(kernel)
+            {
                 layout.allocated.insert(id, program.symbols[id].value);
-                layout.shared_homes.insert(id, own.role);
+                layout.shared_homes.insert(id, role);
             }
         }
     }
@@ -38,6 +45,9 @@ pub fn place_shared<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
 /// Refuses a layout that such code does not expect. `placed` are the variables of other files.
 pub fn check(link: &Link<'_>, layout: &Layout<'_>, placed: &[Placed]) {
     let program = &link.program;
+    if !program.modules.iter().any(|module| module.has_fixed_offsets) {
+        return;
+    }
     let refuse = |module: ModuleId, why: &str| {
         let text = format!("Input file '{}' was compiled with -ewp, and {why}", program.modules[module].name);
         link.diagnostics.emit(catalogue::WHOLE_PROGRAM.with(text));
@@ -59,16 +69,24 @@ pub fn check(link: &Link<'_>, layout: &Layout<'_>, placed: &[Placed]) {
             }
         }
     }
-    for (place, &kernel) in (0..).zip(&link.live.kernels).filter(|&(_, &kernel)| is_fixed(link, kernel)) {
-        let mut reached = link.live.graph.reach(kernel).into_iter();
-        if placed.iter().any(|variable| variable.kernels.contains(place))
-            || reached.any(|callee| !is_fixed(link, callee) && layout.dynamic_shared.contains_key(&callee))
-        {
-            let why = format!(
-                "its kernel '{}' calls code that has shared memory of its own",
-                program.function_symbol(kernel).text()
-            );
-            refuse(program.function_symbol(kernel).module, &why);
-        }
+
+    let live = &link.live;
+    let dynamic_users: Vec<_> =
+        layout.dynamic_shared.keys().copied().filter(|&user| !is_fixed(link, user)).collect();
+    let mut sharing = RoaringBitmap::new();
+    for kernels in live.graph.kernels_reaching(&live.kernels, &dynamic_users) {
+        sharing |= &*kernels;
+    }
+    for variable in placed {
+        sharing |= &*variable.kernels;
+    }
+    for kernel in
+        sharing.iter().map(|place| live.kernels[place as usize]).filter(|&kernel| is_fixed(link, kernel))
+    {
+        let symbol = program.function_symbol(kernel);
+        refuse(
+            symbol.module,
+            &format!("its kernel '{}' calls code that has shared memory of its own", symbol.text()),
+        );
     }
 }
