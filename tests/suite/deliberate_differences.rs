@@ -79,3 +79,13 @@ fn a_common_variable_gets_the_strictest_alignment() {
         "common GLOBAL OBJECT flags 0x0 at .nv.global+0x10 size 0x28"
     ));
 }
+
+#[test]
+fn a_kernel_filter_does_not_trip_over_a_replaced_copy() {
+    let sandbox = Sandbox::new();
+    let weak = ".weak .func copied() { .shared .b8 cell; st.volatile.shared.u8 [cell], 1; ret; }";
+    sandbox.assemble("first", "sm_100", &format!("{weak} .visible .entry kernel() {{ call copied; ret; }}"));
+    sandbox.assemble("second", "sm_100", ".visible .func copied() { ret; }");
+    let both = sandbox.compare("-arch sm_100 first.cubin second.cubin -kernels-used kernel");
+    assert!(both.nvlink.run.stderr.contains("unexpected reloc") && both.warpld.cubin.is_some());
+}

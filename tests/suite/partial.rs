@@ -71,7 +71,6 @@ fn offsets_that_nvlink_fixed_too_early_get_a_warning() {
 
 #[test]
 fn both_linkers_finish_random_partial_links_alike() {
-    let mut known = 0;
     for (seed, arch) in (0..45).zip(["sm_80", "sm_90", "sm_100"].into_iter().cycle()) {
         let sandbox = Sandbox::new();
         let arguments = random::build(sandbox.folder(), seed, arch);
@@ -79,11 +78,6 @@ fn both_linkers_finish_random_partial_links_alike() {
         sandbox.run(&format!("{WARPLD} {} -r -o part.cubin", arguments.join(" ")));
         let comparison = sandbox.compare(&format!("-arch {arch} part.cubin {debug}"));
         assert!(comparison.warpld.cubin.is_some(), "seed {seed}: {:?}", comparison.warpld.run);
-        if arch == "sm_100" && random::hits_known_bug(sandbox.folder(), &comparison) {
-            known += 1;
-        } else {
-            assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
-        }
+        assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
     }
-    assert!(known <= random::known_bug_limit("sm_100", 15), "nvlink failed on {known} programs");
 }

@@ -5,19 +5,12 @@ use warpld_tests::random;
 use crate::sandbox::{Sandbox, WARPLD};
 
 fn agree_on(arch: &str) {
-    const COUNT: u64 = 40;
-    let mut known = 0;
-    for seed in 0..COUNT {
+    for seed in 0..40 {
         let sandbox = Sandbox::new();
         let comparison = random::compare(sandbox.folder(), WARPLD.as_ref(), seed, arch);
-        if random::hits_known_bug(sandbox.folder(), &comparison) {
-            known += 1;
-        } else {
-            assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
-        }
+        assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
         assert!(comparison.warpld.cubin.is_some(), "seed {seed} does not link");
     }
-    assert!(known <= random::known_bug_limit(arch, COUNT), "nvlink failed on {known} programs");
 }
 
 #[test]

@@ -60,6 +60,8 @@ pub struct Conventions {
     pub prototypes_come_first: bool,
     /// Whether a shared variable that only one kernel reaches is local to it, for a debugger.
     pub localises_shared: bool,
+    /// Whether such a variable then stands among the local symbols.
+    pub sorts_localised_shared: bool,
     /// Whether `extern __shared__` memory gets the alignment that it is declared with.
     pub aligns_dynamic_shared: bool,
     /// Whether a kernel has the `TCGEN05` flags of the functions that it calls.
@@ -73,6 +75,8 @@ pub struct Conventions {
     /// Whether weak copies are weighed by the register counts in their section headers. From sm_90 these
     /// are zero, so the first copy wins.
     pub weighs_header_registers: bool,
+    /// Whether the finalizer gives a function's size to the first of its names, even if that is an alias.
+    pub sizes_first_alias: bool,
     /// Whether the Mercury image's references to line programs hold the machine code's offsets.
     pub presets_line_offsets: bool,
     /// Whether the result of partial LTO comes first in the link, and makes all kernels stay.
@@ -93,6 +97,8 @@ const CUDA_12: Conventions = Conventions {
     picks_specific_code: true,
     mentions_bare_inputs: false,
     weighs_header_registers: true,
+    sizes_first_alias: true,
+    sorts_localised_shared: false,
     presets_line_offsets: false,
     links_lto_as_plain_cubin: false,
 };
@@ -112,12 +118,14 @@ const CUDA_13_4: Conventions = Conventions {
     aligns_dynamic_shared: true,
     pads_reconvergence: true,
     picks_specific_code: false,
+    mentions_bare_inputs: true,
     ..CUDA_13_0
 };
 const CUDA_13_5: Conventions = Conventions {
     since: Release(135),
     prototypes_come_first: false,
-    mentions_bare_inputs: true,
+    sizes_first_alias: false,
+    sorts_localised_shared: true,
     presets_line_offsets: true,
     links_lto_as_plain_cubin: true,
     ..CUDA_13_4

@@ -165,7 +165,7 @@ catalogue! {
         "Names one input that has device code, for --verbose2.";
     NO_HOST_CODE = Info "no-host-code",
         "The registration file lists a cubin, fatbin or PTX file. No host code comes with such a file, so host \
-         code cannot launch its kernels by name. nvlink says this from CUDA 13.5.";
+         code cannot launch its kernels by name. nvlink says this from CUDA 13.4.";
     INPUT_SKIPPED = Note "input-skipped",
         "An input gave no device code. That is usual for host libraries, so it is otherwise mentioned only \
          when a symbol stays undefined.";

@@ -122,8 +122,9 @@ impl SymbolNumbers {
             .indices()
             .filter(|&id| !is_last(link, id))
             .for_each(|id| numbers.add_section(link, id));
-        let (localised, globals): (Vec<_>, Vec<_>) =
-            globals.into_iter().partition(|&id| is_localised(link, id));
+        let (localised, globals): (Vec<_>, Vec<_>) = globals
+            .into_iter()
+            .partition(|&id| format.conventions().sorts_localised_shared && is_localised(link, id));
         for id in localised.into_iter().chain(globals) {
             numbers.add_named(id);
         }

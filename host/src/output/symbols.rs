@@ -101,6 +101,8 @@ pub fn encode(
     let of_output = |id: OutputId| if own.outputs[id] == 0 { machine.outputs[id] } else { own.outputs[id] };
     let of_section =
         |index| elf::Symbol { kind: SymbolType::SECTION, home: Home::Section(index), ..Default::default() };
+    // Only the finalizer counts the shared variables that the linker has made local.
+    let counts_localised = link.format.has_capsule && link.format.conventions().sorts_localised_shared;
     let mut table = SymbolTable {
         entries: Vec::with_capacity(range.len() * write::size::SYMBOL as usize),
         section_indices: Vec::with_capacity(range.len() * write::size::SECTION_INDEX as usize),
@@ -127,8 +129,7 @@ pub fn encode(
             }
         };
         let is_local = match *entry {
-            // Only the finalizer counts the shared variables that the linker has made local.
-            Entry::Named(id) if !link.format.has_capsule && link.program.symbols[id].key.is_some() => false,
+            Entry::Named(id) if !counts_localised && link.program.symbols[id].key.is_some() => false,
             Entry::Named(id) => binding(link, id) == Binding::LOCAL,
             _ => true,
         };
@@ -148,11 +149,10 @@ pub fn encode(
 fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -> elf::Symbol {
     let (symbol, layout) = (&link.program.symbols[id], &link.layout);
     let (own_value, mut size) = link.program.extent(id, image);
-    // Older finalizers give a function's size to the first of its names.
     let function = link.program.unaliased(id);
     if link.format.has_capsule
         && image == Image::Sass
-        && !link.format.conventions().describes_finalizer
+        && link.format.conventions().sizes_first_alias
         && numbers.index(id) < numbers.index(function)
     {
         size = link.program.symbols[function].size;

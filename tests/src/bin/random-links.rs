@@ -22,7 +22,6 @@ fn main() -> ExitCode {
     let Arguments { warpld, arch, first_seed, count } = Arguments::parse();
     let warpld = std::path::absolute(warpld).unwrap();
     let (next, different, refused) = (AtomicU64::new(first_seed), AtomicU64::new(0), AtomicU64::new(0));
-    let known = AtomicU64::new(0);
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
             .take_while(|&seed| seed < first_seed + count)
@@ -30,9 +29,7 @@ fn main() -> ExitCode {
             let folder = tempfile::Builder::new().prefix(&format!("warpld-seed-{seed}-")).tempdir().unwrap();
             let comparison = random::compare(folder.path(), &warpld, seed, &arch);
             let differences = comparison.differences();
-            if random::hits_known_bug(folder.path(), &comparison) {
-                known.fetch_add(1, Relaxed);
-            } else if !differences.is_empty() {
+            if !differences.is_empty() {
                 different.fetch_add(1, Relaxed);
                 println!(
                     "seed {seed}, in {}:\n    {}",
@@ -47,14 +44,8 @@ fn main() -> ExitCode {
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
     });
-    let [different, refused, known] = [different, refused, known].map(AtomicU64::into_inner);
-    let equivalent = count - different - refused - known;
-    println!(
-        "{arch}: {equivalent} equivalent, {refused} refused by both, {known} with a known nvlink bug, {different} different"
-    );
-    if different == 0 && known <= random::known_bug_limit(&arch, count) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
+    let [different, refused] = [different, refused].map(AtomicU64::into_inner);
+    let equivalent = count - different - refused;
+    println!("{arch}: {equivalent} equivalent, {refused} refused by both, {different} different");
+    if different == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

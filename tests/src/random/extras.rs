@@ -41,7 +41,17 @@ pub fn features(arch: &str, release: &str) -> Vec<(&'static str, &'static str)> 
 
 pub fn add(program: &mut Program, seed: u64, arch: &str, may_alias: bool) {
     let mut rng = Rng::with_seed(!seed);
-    let features = features(arch, crate::tools::release());
+    let release = crate::tools::release();
+    let is_mercury = cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury();
+    let mut features = features(arch, release);
+    if is_mercury && release < "13.5" {
+        // These finalizers sometimes take the fence out of a kernel's cluster barrier.
+        features.retain(|(name, _)| *name != "cluster");
+    }
+    if is_mercury && !program.taken_addresses().is_empty() {
+        // The finalizer misses a `PREEXIT` behind a call through a pointer.
+        features.retain(|(name, _)| *name != "dependent-launch");
+    }
     for _ in 0..rng.usize(..4) {
         let function = rng.usize(..program.functions.len());
         program.functions[function].steps.push(Step::Feature(features[rng.usize(..features.len())].1));

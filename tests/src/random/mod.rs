@@ -30,6 +30,9 @@ pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     if is_mercury {
         program.drop_copied_jump_tables();
     }
+    if is_mercury && tools::release() < "13.5" {
+        program.keep_all_kernels_among_copies();
+    }
     if is_debug {
         program.make_copies_alike();
     }
@@ -46,20 +49,4 @@ pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     arguments.extend(program.link_flags);
     fs::write(folder.join("link.args"), arguments.join("\n")).unwrap();
     arguments
-}
-
-/// Whether nvlink fails on the program in `folder` for a reason that `docs/compatibility.md` lists: its
-/// finalizer cannot handle a weak variable that holds an address.
-pub fn hits_known_bug(folder: &Path, comparison: &Comparison) -> bool {
-    let sources = (0..).map_while(|file| fs::read_to_string(folder.join(format!("{file}.ptx"))).ok());
-    let has_weak_pointer = sources.collect::<String>().contains(".weak .global .align 8 .u64");
-    has_weak_pointer
-        && comparison.nvlink.run.stderr.contains("Internal error: unexpected reloc")
-        && comparison.warpld.cubin.is_some()
-}
-
-/// The most programs among `count` that may hit that bug. More would mean that it hides something else.
-pub fn known_bug_limit(arch: &str, count: u64) -> u64 {
-    let is_mercury = cubin::Arch::from_suffix(&arch["sm_".len()..]).unwrap().is_mercury();
-    if is_mercury { count.div_ceil(6) } else { 0 }
 }

@@ -122,6 +122,13 @@ impl Program {
         }
     }
 
+    /// From sm_100, when it filters kernels, an older nvlink fails on the relocations of a replaced copy.
+    pub fn keep_all_kernels_among_copies(&mut self) {
+        if self.functions.iter().any(|function| function.homes.len() > 1) {
+            self.link_flags.retain(|flag| !flag.starts_with("-kernels-used"));
+        }
+    }
+
     /// From sm_100 nvlink writes stray memory into the register table of a copy that a shorter one replaces.
     pub fn make_copies_alike(&mut self) {
         for function in &mut self.functions {
