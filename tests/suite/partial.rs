@@ -78,8 +78,6 @@ fn both_linkers_finish_random_partial_links_alike() {
         sandbox.run(&format!("{WARPLD} {} -r -o part.cubin", arguments.join(" ")));
         let comparison = sandbox.compare(&format!("-arch {arch} part.cubin {debug}"));
         assert!(comparison.warpld.cubin.is_some(), "seed {seed}: {:?}", comparison.warpld.run);
-        if !random::hits_known_bug(&comparison) {
-            assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
-        }
+        assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
     }
 }

@@ -8,9 +8,7 @@ fn agree_on(arch: &str) {
     for seed in 0..40 {
         let sandbox = Sandbox::new();
         let comparison = random::compare(sandbox.folder(), WARPLD.as_ref(), seed, arch);
-        if !random::hits_known_bug(&comparison) {
-            assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
-        }
+        assert_eq!(comparison.differences(), [""; 0], "seed {seed}");
         assert!(comparison.warpld.cubin.is_some(), "seed {seed} does not link");
     }
 }

@@ -168,7 +168,7 @@ catalogue! {
         "Names one input that has device code, for --verbose2.";
     NO_HOST_CODE = Info "no-host-code",
         "The registration file lists a cubin, fatbin or PTX file. No host code comes with such a file, so host \
-         code cannot launch its kernels by name. nvlink says this from CUDA 13.5.";
+         code cannot launch its kernels by name. nvlink says this from CUDA 13.4.";
     INPUT_SKIPPED = Note "input-skipped",
         "An input gave no device code. That is usual for host libraries, so it is otherwise mentioned only \
          when a symbol stays undefined.";
@@ -176,7 +176,8 @@ catalogue! {
         "Under -dlto, an input has no LTO IR. Nothing is inlined across it, and all functions stay visible \
          to it. Compile it with -dlto.";
     NO_LTO_INPUT = Warning "no-lto-input",
-        "-dlto was given to the link, but to none of the compilations.";
+        "-dlto was given to the link, but to none of the compilations.",
+        cure: "compile with -dlto, or link without it";
     LTO_NEEDED = Fatal "lto-needed",
         "A file holds only LTO IR for the target. Link with -dlto, or compile it to machine code or PTX \
          too.",
@@ -222,7 +223,8 @@ catalogue! {
         cure: "define it as device code in a file compiled with -rdc=true, and add that file to the link";
     ADDRESS_NEVER_CALLED = Warning "address-never-called",
         "A function stays in the output because its address is taken, but no call through a pointer has its \
-         prototype. Shown with --extra-warnings.";
+         prototype. Shown with --extra-warnings.",
+        cure: "remove the use of its address, or the function";
 
     // Resources
     TOO_MANY_REGISTERS = Error "too-many-registers",
@@ -265,10 +267,12 @@ catalogue! {
         "Why a function or variable is in the output or was removed, for --why-live.";
     UNKNOWN_SYMBOL = Warning "unknown-symbol",
         "No input has the name that --why-live asks about. Give it mangled, as the source spells it, or \
-         without its parameters.";
+         without its parameters.",
+        cure: "give the name mangled, or as the source spells it";
     REPRO_INCOMPLETE = Warning "repro-incomplete",
         "A pass added an input that none of its options of type path names, so the archive from --repro \
-         does not hold it.";
+         does not hold it.",
+        cure: "send that file along with the archive";
     ERRORS_OMITTED = Info "errors-omitted",
         "Only the first errors of each code are shown. --error-limit sets how many.";
 

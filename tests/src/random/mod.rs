@@ -30,6 +30,9 @@ pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     if is_mercury {
         program.drop_copied_jump_tables();
     }
+    if is_mercury && tools::release() < "13.5" {
+        program.keep_all_kernels_among_copies();
+    }
     if is_debug {
         program.make_copies_alike();
     }
@@ -46,10 +49,4 @@ pub fn build(folder: &Path, seed: u64, arch: &str) -> Vec<String> {
     arguments.extend(program.link_flags);
     fs::write(folder.join("link.args"), arguments.join("\n")).unwrap();
     arguments
-}
-
-/// Whether nvlink fails on a program for a reason that `docs/compatibility.md` lists.
-pub fn hits_known_bug(comparison: &Comparison) -> bool {
-    comparison.nvlink.run.stderr.contains("Internal error: unexpected reloc")
-        && comparison.warpld.cubin.is_some()
 }
