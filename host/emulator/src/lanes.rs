@@ -1,0 +1,66 @@
+//! The 32 threads of a warp, which are its lanes.
+
+pub const WARP_SIZE: usize = 32;
+
+/// A value for each lane.
+pub type Lanes<T> = [T; WARP_SIZE];
+/// A bit for each lane.
+pub type Mask = u32;
+
+pub const ALL: Mask = Mask::MAX;
+
+#[inline(always)]
+pub fn each<T>(value: impl FnMut(usize) -> T) -> Lanes<T> {
+    std::array::from_fn(value)
+}
+
+#[inline(always)]
+pub fn has(mask: Mask, lane: usize) -> bool {
+    mask >> lane & 1 != 0
+}
+
+/// The lanes for which `holds` is true.
+#[inline(always)]
+pub fn mask_of(mut holds: impl FnMut(usize) -> bool) -> Mask {
+    let mut mask = 0;
+    for lane in 0..WARP_SIZE {
+        mask |= Mask::from(holds(lane)) << lane;
+    }
+    mask
+}
+
+/// The lowest lane of a mask that is not empty.
+#[inline(always)]
+pub fn first(mask: Mask) -> usize {
+    mask.trailing_zeros() as usize % WARP_SIZE
+}
+
+/// The lanes of a mask, from the lowest.
+#[inline(always)]
+pub fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| first(mask));
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// Like [`each`] for a costly function: it skips the lanes outside `mask`, and those whose input repeats.
+#[inline]
+pub fn each_distinct<I: Copy + PartialEq, T: Copy + Default>(
+    mask: Mask,
+    input: impl Fn(usize) -> I,
+    compute: impl Fn(I) -> T,
+) -> Lanes<T> {
+    let mut results = [T::default(); WARP_SIZE];
+    let mut last = None;
+    for lane in lanes_of(mask) {
+        let input = input(lane);
+        results[lane] = match last {
+            Some((known, result)) if known == input => result,
+            _ => compute(input),
+        };
+        last = Some((input, results[lane]));
+    }
+    results
+}
