@@ -81,8 +81,6 @@ pub struct Device {
     pub(crate) heap: Heap,
     pub(crate) launches: u64,
     pub(crate) has_failed_assertion: bool,
-    /// Counts what kernels have done that another block could notice.
-    pub(crate) effects: u64,
 }
 
 impl Device {
@@ -99,7 +97,6 @@ impl Device {
             heap: Heap::default(),
             launches: 0,
             has_failed_assertion: false,
-            effects: 0,
         }
     }
 

@@ -78,6 +78,14 @@ pub enum Stop {
     Fault(Box<Fault>),
     /// The block runs beside others on buffered memory, and has come to something whose order matters.
     NeedsOrder,
+    /// An `assert` has failed, which ends the launch.
+    FailedAssertion,
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
 }
 
 pub type Step<T = ()> = Result<T, Stop>;

@@ -100,6 +100,11 @@ impl Format {
         1 + self.exponent_bits + self.fraction_bits
     }
 
+    /// How many registers a value takes.
+    pub fn words(self) -> u8 {
+        self.bits().div_ceil(32) as u8
+    }
+
     pub fn sign(self) -> u64 {
         1 << (self.bits() - 1)
     }
@@ -189,6 +194,8 @@ impl Format {
             value.to_bits()
         } else if value.is_nan() {
             self.nan()
+        } else if self == SINGLE && rounding == Rounding::Nearest {
+            (value as f32).to_bits().into()
         } else if value.is_infinite() {
             self.overflow() | if value < 0.0 { self.sign() } else { 0 }
         } else {

@@ -9,22 +9,36 @@ pub type Mask = u32;
 
 pub const ALL: Mask = Mask::MAX;
 
+/// The bit of each lane. Any vector unit can test these, and not all can shift by the lane's number.
+const LANE_BITS: Lanes<Mask> = {
+    let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
+    while lane < WARP_SIZE {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 #[inline(always)]
-pub fn each<T>(value: impl FnMut(usize) -> T) -> Lanes<T> {
-    std::array::from_fn(value)
+pub fn each<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Lanes<T> {
+    let mut values = [T::default(); WARP_SIZE];
+    for (lane, own) in values.iter_mut().enumerate() {
+        *own = value(lane);
+    }
+    values
 }
 
 #[inline(always)]
 pub fn has(mask: Mask, lane: usize) -> bool {
-    mask >> lane & 1 != 0
+    mask & LANE_BITS[lane % WARP_SIZE] != 0
 }
 
 /// The lanes for which `holds` is true.
 #[inline(always)]
 pub fn mask_of(mut holds: impl FnMut(usize) -> bool) -> Mask {
     let mut mask = 0;
-    for lane in 0..WARP_SIZE {
-        mask |= Mask::from(holds(lane)) << lane;
+    for (lane, bit) in LANE_BITS.into_iter().enumerate() {
+        mask |= if holds(lane) { bit } else { 0 };
     }
     mask
 }

@@ -47,6 +47,11 @@ impl Memory {
         Self { regions: BTreeMap::new(), next_address: FIRST_ADDRESS }
     }
 
+    /// Whether `address` lies where allocations are made, so that it cannot be one of the host's.
+    pub fn is_own_address(address: u64) -> bool {
+        (FIRST_ADDRESS..crate::run::SHARED_WINDOW).contains(&address)
+    }
+
     /// The address of `size` new zero bytes, or `None` if the system has no room for them.
     pub fn allocate(&mut self, size: u64) -> Option<u64> {
         let bytes: Storage = if size <= LARGEST_ON_HEAP {

@@ -20,6 +20,7 @@ mod passes;
 mod report_paths;
 mod repro;
 mod rewrite;
+mod run;
 mod session;
 mod time_table;
 mod trace;
@@ -68,6 +69,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
     "disasm" => disasm,
     "verify" => verify,
     "rewrite" => rewrite,
+    "run" => run,
     "generate" => manual,
 };
 

@@ -276,6 +276,24 @@ catalogue! {
     ERRORS_OMITTED = Info "errors-omitted",
         "Only the first errors of each code are shown. --error-limit sets how many.";
 
+    // warpld run
+    RUN_FAILED = Fatal "run-failed",
+        "`warpld run` needs a program that can be started, that was linked with -cudart=shared, and that has \
+         machine code for sm_75 or later.",
+        cure: "name a program that was built with nvcc -cudart=shared";
+    KERNEL_FAULT = Fatal "kernel-fault",
+        "Under `warpld run`, a kernel has used a register before its control fields allow, gone beyond what its \
+         cubin declares, made a bad access, trapped, or failed to end. A GPU may run such code without a word.",
+        cure: "mend the kernel; if the fault goes away with nvlink or without a pass, please report it";
+    NOT_EMULATED = Fatal "not-emulated",
+        "The program needs an instruction or a part of the CUDA runtime that `warpld run` does not have. It is \
+         stopped because going on could give a wrong result.",
+        cure: "do without it, or run this program on a GPU";
+    RUNTIME_UNUSED = Warning "runtime-unused",
+        "No process under `warpld run` has called the shared CUDA runtime, so nothing was emulated. A program with \
+         the static runtime, or one that uses the driver's API, goes to the real driver.",
+        cure: "link the program with nvcc -cudart=shared";
+
     // The run itself
     UNWRITABLE_OUTPUT = Fatal "unwritable-output",
         "An output could not be written, or the program is beyond what a cubin can describe. An older file \

@@ -101,12 +101,20 @@ impl Flight {
     /// `DEPBAR`: waits until `board` counts at most `allowed` operations.
     pub fn wait_for_all_but(&mut self, board: u8, allowed: usize) {
         let bit = 1 << board;
-        let mut counted = self.pending.iter().rev().filter(|pending| (pending.write_board | pending.read_board) & bit != 0);
+        let mut counted =
+            self.pending.iter().rev().filter(|pending| (pending.write_board | pending.read_board) & bit != 0);
         if let Some(newest) = counted.nth(allowed).map(|pending| pending.issued) {
             if allowed == 0 {
                 self.model_wait(bit);
             }
             self.release(bit, newest);
+        }
+    }
+
+    /// Only the last strong load before a fence or another such load can be the one that an acquire waits for.
+    pub fn forget_acquires(&mut self) {
+        for pending in &mut self.pending {
+            pending.may_acquire = false;
         }
     }
 
@@ -142,7 +150,9 @@ impl Flight {
             self.busy_boards |= pending.write_board | pending.read_board;
         }
         self.pending.retain(|pending| {
-            pending.write_board | pending.read_board != 0 || !pending.writes.is_empty() || !pending.reads.is_empty()
+            pending.write_board | pending.read_board != 0
+                || !pending.writes.is_empty()
+                || !pending.reads.is_empty()
         });
     }
 
@@ -171,7 +181,8 @@ impl Flight {
     #[inline]
     fn check_timed(&self, read: Use, lanes: Mask, latencies: &Latencies) -> Step {
         let write = &self.timed[read.slot.index()];
-        let (distance, needed) = (self.now - write.issued, latencies.between(read.slot.file(), write.port, read.port));
+        let (distance, needed) =
+            (self.now - write.issued, latencies.between(read.slot.file(), write.port, read.port));
         if distance >= needed.into() || common_lanes(read.slot, write.lanes, lanes) == 0 {
             return Ok(());
         }
@@ -203,11 +214,15 @@ impl Flight {
                 return Err(self.clash("empties the cache before the value".into(), pending, true));
             }
             for &Use { slot, .. } in &footprint.writes {
-                let is_result = pending.writes.contains(slot) && queue_bit(pending.late.results) & own_results == 0;
-                let is_source = pending.reads.contains(slot) && queue_bit(pending.late.sources) & own_sources == 0;
+                let is_result =
+                    pending.writes.contains(slot) && queue_bit(pending.late.results) & own_results == 0;
+                let is_source =
+                    pending.reads.contains(slot) && queue_bit(pending.late.sources) & own_sources == 0;
                 let common = common_lanes(slot, pending.lanes, lanes);
                 if common != 0 && (is_result || is_source) {
-                    return Err(self.clash(format!("writes {slot}"), pending, is_result).in_lane(first(common)));
+                    return Err(self
+                        .clash(format!("writes {slot}"), pending, is_result)
+                        .in_lane(first(common)));
                 }
             }
         }
@@ -236,7 +251,10 @@ impl Flight {
         let cure = if board == 0 {
             "that instruction has no scoreboard, and no wait for a later one stands for it".into()
         } else if self.now - pending.issued < SCOREBOARD_DELAY {
-            format!("it needs a wait for scoreboard {}, {SCOREBOARD_DELAY} cycles after that is set", board.ilog2())
+            format!(
+                "it needs a wait for scoreboard {}, {SCOREBOARD_DELAY} cycles after that is set",
+                board.ilog2()
+            )
         } else {
             format!("it needs a wait for scoreboard {}", board.ilog2())
         };
@@ -249,7 +267,8 @@ impl Flight {
     pub fn issue(&mut self, index: u32, footprint: &Footprint, control: Control, lanes: Mask) {
         if footprint.is_timed && lanes != 0 {
             for write in &footprint.writes {
-                self.timed[write.slot.index()] = TimedWrite { issued: self.now, index, lanes, port: write.port };
+                self.timed[write.slot.index()] =
+                    TimedWrite { issued: self.now, index, lanes, port: write.port };
             }
         }
         if let Some(late) = footprint.late {
@@ -262,11 +281,26 @@ impl Flight {
         self.cycles += u64::from(control.stall);
     }
 
-    fn issue_late(&mut self, index: u32, footprint: &Footprint, late: Late, control: Control, mut lanes: Mask) {
+    fn issue_late(
+        &mut self,
+        index: u32,
+        footprint: &Footprint,
+        late: Late,
+        control: Control,
+        mut lanes: Mask,
+    ) {
         if self.pending.len() >= MOST_DISTINCT
             && let Some(oldest) = self.pending.iter().position(|pending| pending.index == index)
         {
             lanes |= self.pending.remove(oldest).lanes;
+        }
+        if footprint.may_acquire {
+            self.forget_acquires();
+        }
+        if !footprint.is_timed {
+            for write in &footprint.writes {
+                self.timed[write.slot.index()].lanes &= !lanes;
+            }
         }
         let pending = Pending {
             index,

@@ -43,7 +43,8 @@ impl Latencies {
 
 /// Code is held to the rules of every chip that can load it.
 fn lateness(arch: Arch, chip: Chip, release: Option<Release>) -> Lateness {
-    let serves_sm_103 = chip.number == 103 || arch.code_fits(Arch::plain(103)) && release >= Some(SERVES_SM_103);
+    let serves_sm_103 =
+        chip.number == 103 || arch.code_fits(Arch::plain(103)) && release >= Some(SERVES_SM_103);
     let double = match arch.number {
         80 => Kind::Both,
         100 if serves_sm_103 => Kind::Both,

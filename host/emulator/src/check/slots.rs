@@ -28,6 +28,10 @@ impl Slot {
         Some(Self(start + u16::from(number)))
     }
 
+    pub fn general(number: u8) -> Self {
+        Self(GENERAL + u16::from(number))
+    }
+
     /// How many there are in a warp with so many general registers.
     pub fn count(registers: u32) -> usize {
         usize::from(GENERAL) + registers as usize

@@ -84,9 +84,11 @@ pub struct Late {
     pub cycles: u16,
 }
 
-const UNORDERED: Late = Late { results: None, sources: None, overtakes: true, holds_uniforms: false, cycles: 25 };
+const UNORDERED: Late =
+    Late { results: None, sources: None, overtakes: true, holds_uniforms: false, cycles: 25 };
 const GLOBAL: Late = Late { sources: Some(Queue::Memory), cycles: 300, ..UNORDERED };
-const SHARED: Late = Late { results: Some(Queue::Shared), sources: Some(Queue::Memory), overtakes: false, ..UNORDERED };
+const SHARED: Late =
+    Late { results: Some(Queue::Shared), sources: Some(Queue::Memory), overtakes: false, ..UNORDERED };
 
 const fn in_order(queue: Queue, cycles: u16) -> Late {
     Late { results: Some(queue), sources: Some(queue), overtakes: false, holds_uniforms: false, cycles }
@@ -142,12 +144,20 @@ impl Timing {
                 Self::late(GLOBAL)
             }
             "LDL" | "STL" | "QSPC" => Self::late(Late { cycles: 35, ..GLOBAL }),
-            "LDS" | "LDSM" | "SHFL" | "MOVM" | "ATOMS" | "STS" | "STSM" | "MATCH" | "ARRIVES" => Self::late(SHARED),
+            "LDS" | "LDSM" | "SHFL" | "MOVM" | "ATOMS" | "STS" | "STSM" | "MATCH" | "ARRIVES" => {
+                Self::late(SHARED)
+            }
             "SYNCS" => Self::late(Late { holds_uniforms: has(".EXCH"), ..SHARED }),
             "LDGDEPBAR" => Self::late(Late { results: Some(Queue::Copies), ..GLOBAL }),
-            "UBLKCP" | "UBLKPF" | "UTMACMDFLUSH" => Self::late(Late { holds_uniforms: true, ..in_order(Queue::Bulk, 300) }),
-            "BAR" if !has(".DEFER_BLOCKING") => Self::late(Late { sources: Some(Queue::Memory), ..UNORDERED }),
-            "BAR" | "B2R" | "BMOV" | "LDC" | "LDCU" | "S2R" | "MEMBAR" | "FENCE" | "NANOSLEEP" => Self::late(UNORDERED),
+            "UBLKCP" | "UBLKPF" | "UTMACMDFLUSH" => {
+                Self::late(Late { holds_uniforms: true, ..in_order(Queue::Bulk, 300) })
+            }
+            "BAR" if !has(".DEFER_BLOCKING") => {
+                Self::late(Late { sources: Some(Queue::Memory), ..UNORDERED })
+            }
+            "BAR" | "B2R" | "BMOV" | "LDC" | "LDCU" | "S2R" | "MEMBAR" | "FENCE" | "NANOSLEEP" => {
+                Self::late(UNORDERED)
+            }
             "S2UR" => Self::late(in_order(Queue::Special, 25)),
             "REDUX" => Self::late(in_order(Queue::Reduction, 25)),
             "I2F" | "F2I" | "F2F" | "FRND" if has(".F64") || has(".S64") || has(".U64") => {
@@ -156,22 +166,25 @@ impl Timing {
             "MUFU" | "POPC" | "FLO" | "BREV" | "I2F" | "F2I" | "F2F" | "FRND" | "FCHK" => {
                 Self::late(in_order(Queue::Transcendental, 18))
             }
-            "DADD" | "DMUL" | "DFMA" | "DSETP" => Self::either(lateness.double, Port::Double, in_order(Queue::Double, 40)),
+            "DADD" | "DMUL" | "DFMA" | "DSETP" => {
+                Self::either(lateness.double, Port::Double, in_order(Queue::Double, 40))
+            }
             "DMMA" => Self::either(lateness.double_matrix, Port::Matrix, in_order(Queue::Matrix, 60)),
-            "IMMA" | "BMMA" => Self::either(lateness.integer_matrix, Port::Matrix, in_order(Queue::Matrix, 35)),
+            "IMMA" | "BMMA" => {
+                Self::either(lateness.integer_matrix, Port::Matrix, in_order(Queue::Matrix, 35))
+            }
             "HMMA" | "QMMA" => Self::timed(Port::Matrix),
             "R2UR" => Self::either(lateness.to_uniform, Port::ToUniform, in_order(Queue::Reduction, 15)),
             "VOTEU" | "CREDUX" | "ELECT" => Self::timed(Port::ToUniform),
             "IMAD" if has(".WIDE") || has(".HI") => Self::timed(Port::WideFirst),
-            "IMAD" | "IMUL" | "FADD" | "FMUL" | "FFMA" | "IDP" | "FADD2" | "FMUL2" | "FFMA2" | "FHADD" | "FHFMA" => {
-                Self::timed(Port::Fma)
-            }
+            "IMAD" | "IMUL" | "FADD" | "FMUL" | "FFMA" | "IDP" | "FADD2" | "FMUL2" | "FFMA2" | "FHADD"
+            | "FHFMA" => Self::timed(Port::Fma),
             "VIADD" | "MOV" | "IADD" => Self::timed(Port::Either),
             "HFMA2" if has(".MMA") => Self::timed(Port::Double),
             "HADD2" | "HMUL2" | "HFMA2" | "HSET2" | "HSETP2" | "HMNMX2" | "VHMNMX" => Self::timed(Port::Half),
             "UMOV" | "ULDC" => Self::timed(Port::UniformMove),
-            "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "CALL" | "RET" | "EXIT" | "BREAK" | "BSSY" | "BSYNC" | "WARPSYNC"
-            | "YIELD" => Self::timed(Port::Branch),
+            "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "CALL" | "RET" | "EXIT" | "BREAK" | "BSSY" | "BSYNC"
+            | "WARPSYNC" | "YIELD" => Self::timed(Port::Branch),
             _ if mnemonic.starts_with('U') => Self::timed(Port::Uniform),
             _ => Self::timed(Port::Alu),
         }

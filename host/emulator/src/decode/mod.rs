@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use cubin::Arch;
 use sass::{Control, File, Instruction};
 
-pub use sources::{Address, ConstantAddress, Destination, Float, Integer, Predicate, Sign, Source};
+pub use sources::{Address, Destination, Float, Integer, Predicate, Sign, Source};
 
 use self::operands::Operand;
 use crate::check::{Footprint, Lateness, Port, Slot, Timing, Use};
@@ -21,7 +21,7 @@ use crate::{FaultKind, instructions};
 
 const STACK_POINTER: u8 = 1;
 
-pub type Action = Box<dyn Fn(&mut Context<'_, '_>) -> Step + Send + Sync>;
+pub type Action = Box<dyn Fn(&mut Context<'_>) -> Step + Send + Sync>;
 
 /// Why an instruction is refused, such as "the modifier .FOO".
 pub struct Refusal(pub String);
@@ -33,14 +33,14 @@ pub fn refuse<T>(what: impl Into<String>) -> Decoded<T> {
 }
 
 /// The action of an instruction that cannot fail.
-pub fn action(run: impl Fn(&mut Context<'_, '_>) + Send + Sync + 'static) -> Decoded {
+pub fn action(run: impl Fn(&mut Context<'_>) + Send + Sync + 'static) -> Decoded {
     fallible(move |context| {
         run(context);
         Ok(())
     })
 }
 
-pub fn fallible(run: impl Fn(&mut Context<'_, '_>) -> Step + Send + Sync + 'static) -> Decoded {
+pub fn fallible(run: impl Fn(&mut Context<'_>) -> Step + Send + Sync + 'static) -> Decoded {
     Ok(Box::new(run))
 }
 
@@ -50,6 +50,24 @@ pub struct ConstantOperand {
     pub bank: u8,
     pub offset: u32,
     pub size: usize,
+}
+
+/// The operand that a collective instruction shares with other lanes.
+#[derive(Clone, Copy)]
+pub enum Contribution {
+    Word(Source),
+    Wide(Source),
+    Flag(Predicate),
+}
+
+/// What an instruction is to the lanes that have met at a `WARPSYNC.COLLECTIVE`.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Plain,
+    Collective(Contribution),
+    EndsCollective,
+    /// It may go elsewhere, or fails.
+    Leaves,
 }
 
 /// An instruction that is ready to run.
@@ -63,6 +81,7 @@ pub struct Operation {
     pub constant: Option<ConstantOperand>,
     /// Whether it computes the stack pointer from another register, as `alloca` does.
     pub may_allocate: bool,
+    pub role: Role,
 }
 
 impl Operation {
@@ -75,7 +94,20 @@ impl Operation {
             registers: 0,
             constant: None,
             may_allocate: false,
+            role: Role::Leaves,
         }
+    }
+
+    /// A function of the driver that reads these general registers.
+    pub fn of_driver(action: Action, reads: impl Iterator<Item = u8>) -> Self {
+        let mut operation = Self::new(action);
+        for number in reads {
+            let slot = Slot::general(number);
+            operation.footprint.read_set.insert(slot);
+            operation.footprint.reads.push(Use { slot, port: Port::Late });
+            operation.registers = operation.registers.max(u32::from(number) + 1);
+        }
+        operation
     }
 
     pub fn failing(kind: FaultKind, action: String) -> Self {
@@ -91,6 +123,7 @@ pub struct Decoder {
     /// The part of the chip that reads or writes the next operand.
     pub port: Port,
     pub footprint: Footprint,
+    pub role: Role,
     modifiers: Vec<&'static str>,
     operands: VecDeque<Operand>,
     constant: Option<ConstantOperand>,
@@ -153,6 +186,14 @@ impl Decoder {
         Ok(())
     }
 
+    /// Gives the second register of the pair that was just taken a port of its own.
+    pub fn set_port_of_high_half(&mut self, is_write: bool, port: Port) {
+        let uses = if is_write { &mut self.footprint.writes } else { &mut self.footprint.reads };
+        if let Some(last) = uses.last_mut().filter(|last| last.slot.file() == File::General) {
+            last.port = port;
+        }
+    }
+
     fn finish(mut self, action: Action, timing: Timing) -> Decoded<Operation> {
         if let Some(modifier) = self.modifiers.first() {
             return refuse(format!("the modifier {modifier}"));
@@ -164,12 +205,14 @@ impl Decoder {
         (footprint.late, footprint.is_timed) = (timing.late, timing.is_timed);
         if let Some(late) = timing.late {
             for read in &footprint.reads {
-                if read.slot.file() == File::General || late.holds_uniforms && read.slot.file() == File::Uniform {
+                if read.slot.file() == File::General
+                    || late.holds_uniforms && read.slot.file() == File::Uniform
+                {
                     footprint.late_reads.insert(read.slot);
                 }
             }
         }
-        let is_stack_pointer = |slot| Some(slot) == Slot::new(File::General, STACK_POINTER);
+        let is_stack_pointer = |slot| slot == Slot::general(STACK_POINTER);
         let may_allocate = footprint.writes.iter().any(|write| is_stack_pointer(write.slot))
             && footprint.reads.iter().any(|read| !is_stack_pointer(read.slot));
         Ok(Operation {
@@ -177,12 +220,19 @@ impl Decoder {
             registers: self.registers,
             constant: self.constant,
             may_allocate,
+            role: self.role,
             ..Operation::new(action)
         })
     }
 }
 
 pub fn decode(instruction: Instruction<'static>, address: u64, arch: Arch, lateness: Lateness) -> Operation {
+    if instruction.form.is_none() {
+        return Operation::failing(
+            FaultKind::Unsupported,
+            "cannot be executed: it is no known instruction".into(),
+        );
+    }
     let modifiers: Vec<_> = instruction.modifiers().collect();
     let timing = Timing::of(instruction.mnemonic(), &modifiers, lateness);
     let mut decoder = Decoder {
@@ -191,6 +241,7 @@ pub fn decode(instruction: Instruction<'static>, address: u64, arch: Arch, laten
         address,
         port: timing.port,
         footprint: Footprint::default(),
+        role: if timing.port == Port::Branch { Role::Leaves } else { Role::Plain },
         modifiers,
         operands: operands::of(instruction),
         constant: None,
@@ -198,7 +249,10 @@ pub fn decode(instruction: Instruction<'static>, address: u64, arch: Arch, laten
     };
     let decoded = instructions::decode(&mut decoder).and_then(|action| decoder.finish(action, timing));
     let mut operation = decoded.unwrap_or_else(|Refusal(what)| {
-        Operation::failing(FaultKind::Unsupported, format!("cannot be executed: the emulator does not know {what}"))
+        Operation::failing(
+            FaultKind::Unsupported,
+            format!("cannot be executed: the emulator does not know {what}"),
+        )
     });
     operation.control = instruction.control();
     if let Some((file, number, is_negated)) = instruction.guard() {

@@ -46,6 +46,8 @@ pub struct Operand {
     pub brackets: Vec<Vec<Term>>,
     /// A descriptor that the text does not show.
     pub hidden: Option<Term>,
+    /// Whether the text leaves it out.
+    pub is_omitted: bool,
 }
 
 fn term(atom: &Atom, word: u128) -> Term {
@@ -92,7 +94,8 @@ pub fn of(instruction: Instruction<'static>) -> VecDeque<Operand> {
                     name = term.marks.iter().copied().filter(|mark| !is_sign(mark)).collect();
                     term.marks.retain(is_sign);
                 }
-                operands.push_back(Operand { name, term, ..Operand::default() });
+                let is_omitted = atom.omitted.is_some_and(|words| words.matches(instruction.word));
+                operands.push_back(Operand { name, term, is_omitted, ..Operand::default() });
             }
         }
     }

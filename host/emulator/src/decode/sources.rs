@@ -147,6 +147,10 @@ impl Decoder {
         self.operands.front().is_some_and(|operand| !operand.brackets.is_empty())
     }
 
+    pub fn next_is_number(&self) -> bool {
+        matches!(self.operands.front().map(|operand| operand.term.value), Some(Value::Integer(_)))
+    }
+
     pub fn next_is_target(&self) -> bool {
         matches!(self.operands.front().map(|operand| operand.term.value), Some(Value::Target(_)))
     }
@@ -169,7 +173,11 @@ impl Decoder {
 
     pub fn name(&mut self) -> Decoded<String> {
         let operand = self.operand()?;
-        if operand.name.is_empty() || !operand.brackets.is_empty() { wrong_operand() } else { Ok(operand.name) }
+        if operand.name.is_empty() || !operand.brackets.is_empty() {
+            wrong_operand()
+        } else {
+            Ok(operand.name)
+        }
     }
 
     pub fn number(&mut self) -> Decoded<i64> {
@@ -195,7 +203,9 @@ impl Decoder {
     }
 
     fn register_source(&mut self, value: Value, words: u8) -> Decoded<Source> {
-        let Value::Register(file @ (File::General | File::Uniform), number) = value else { return wrong_operand() };
+        let Value::Register(file @ (File::General | File::Uniform), number) = value else {
+            return wrong_operand();
+        };
         let Some(number) = number else { return Ok(Source::ZERO) };
         self.touch(file, number, words, false)?;
         Ok(if file == File::General { Source::General(number) } else { Source::Uniform(number) })
@@ -214,7 +224,8 @@ impl Decoder {
             Value::Integer(number) => Ok(Source::Immediate(number as u64)),
             Value::Float(bits, 32) if words == 2 => Ok(Source::Immediate(bits << 32)),
             Value::Float(high, 16) => {
-                let Some(Value::Float(low, 16)) = self.operands.front().map(|operand| operand.term.value) else {
+                let Some(Value::Float(low, 16)) = self.operands.front().map(|operand| operand.term.value)
+                else {
                     return Ok(Source::Immediate(high << 16 | high));
                 };
                 self.operand()?;
@@ -249,7 +260,8 @@ impl Decoder {
 
     /// A destination of so many registers.
     pub fn destinations(&mut self, words: u8) -> Decoded<Destination> {
-        let Value::Register(file @ (File::General | File::Uniform), number) = self.operand()?.term.value else {
+        let Value::Register(file @ (File::General | File::Uniform), number) = self.operand()?.term.value
+        else {
             return wrong_operand();
         };
         let Some(number) = number else { return Ok(Destination::Nowhere) };
@@ -262,7 +274,8 @@ impl Decoder {
     }
 
     fn any_predicate(&mut self, is_negated: bool, is_write: bool) -> Decoded<Predicate> {
-        let Value::Register(file @ (File::Predicate | File::UniformPredicate), number) = self.operand()?.term.value
+        let Value::Register(file @ (File::Predicate | File::UniformPredicate), number) =
+            self.operand()?.term.value
         else {
             return wrong_operand();
         };
@@ -290,6 +303,23 @@ impl Decoder {
     /// Takes a predicate whose meaning is only known if it is `value`.
     pub fn unused_predicate(&mut self, value: Predicate) -> Decoded<()> {
         if self.predicate_or(value)? == value { Ok(()) } else { refuse("what this predicate means") }
+    }
+
+    /// Takes the predicates that some forms write, and whose meaning is not known. They must be `PT`.
+    pub fn discarded_predicates(&mut self) -> Decoded<()> {
+        while self.next_is_predicate() {
+            self.unused_predicate(Predicate::TRUE)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a last predicate that the text leaves out, since it changes nothing.
+    pub fn constant_predicate(&mut self) -> Decoded<()> {
+        let is_shown = self.operands.front().is_some_and(|operand| !operand.is_omitted);
+        if self.next_is_predicate() && is_shown {
+            return refuse("what this predicate means");
+        }
+        self.predicate_or(Predicate::TRUE).map(drop)
     }
 
     pub fn constant_address(&mut self) -> Decoded<ConstantAddress> {
@@ -334,10 +364,15 @@ impl Decoder {
                 Value::Integer(offset) => address.offset = offset,
                 Value::Register(File::General, _) => {
                     let scales = [(".X4", 4), (".X8", 8), (".X16", 16)];
-                    address.scale = scales.into_iter().find(|(mark, _)| term.take(mark)).map_or(1, |(_, scale)| scale);
-                    (address.base, address.base_is_wide) = (self.register_source(term.value, words)?, is_wide);
+                    address.scale =
+                        scales.into_iter().find(|(mark, _)| term.take(mark)).map_or(1, |(_, scale)| scale);
+                    (address.base, address.base_is_wide) =
+                        (self.register_source(term.value, words)?, is_wide);
                 }
-                register => (address.uniform, address.uniform_is_wide) = (self.register_source(register, words)?, is_wide),
+                register => {
+                    (address.uniform, address.uniform_is_wide) =
+                        (self.register_source(register, words)?, is_wide)
+                }
             }
             check_marks(&term)?;
         }

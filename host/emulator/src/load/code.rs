@@ -42,7 +42,8 @@ pub fn address_of(index: u32) -> u64 {
 
 impl Code {
     pub fn new(arch: Arch, lateness: Lateness) -> Result<Self, Fault> {
-        let unknown = || Fault::new(FaultKind::Unsupported, format!("its code is for {arch}, which is unknown"));
+        let unknown =
+            || Fault::new(FaultKind::Unsupported, format!("its code is for {arch}, which is unknown"));
         Ok(Self {
             isa: Isa::of(arch.number).ok_or_else(unknown)?,
             arch,
@@ -91,15 +92,12 @@ impl Code {
         address_of(index)
     }
 
-    pub fn address(&self, index: u32) -> u64 {
-        address_of(index)
-    }
-
     /// The instruction at `address`, if that lies in the code.
     #[inline]
     pub fn index(&self, address: u64) -> Option<u32> {
         let offset = address.wrapping_sub(BASE);
-        (offset.is_multiple_of(SIZE) && offset / SIZE < self.words.len() as u64).then_some((offset / SIZE) as u32)
+        (offset.is_multiple_of(SIZE) && offset / SIZE < self.words.len() as u64)
+            .then_some((offset / SIZE) as u32)
     }
 
     pub fn section(&self, number: u32) -> Option<&Section> {
@@ -107,7 +105,8 @@ impl Code {
     }
 
     pub fn section_at(&self, index: u32) -> Option<&Section> {
-        let section = self.sections.get(self.sections.partition_point(|section| section.range.end <= index))?;
+        let section =
+            self.sections.get(self.sections.partition_point(|section| section.range.end <= index))?;
         section.range.contains(&index).then_some(section)
     }
 

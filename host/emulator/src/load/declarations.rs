@@ -56,8 +56,13 @@ pub struct Kernel {
 
 impl Kernel {
     /// Its name as the source spells it.
-    pub fn readable_name(&self) -> String {
+    pub(crate) fn readable_name(&self) -> String {
         readable(&self.name)
+    }
+
+    /// The same with its parameters.
+    pub fn signature(&self) -> String {
+        super::demangled(&self.name, cpp_demangle::DemangleOptions::new())
     }
 
     fn take_in(&mut self, record: Record<'_>, parameters: &mut Vec<(u32, Parameter)>) {
@@ -74,7 +79,8 @@ impl Kernel {
             }
             Attribute::MIN_STACK_SIZE => self.stack = record.number(),
             Attribute::KPARAM_INFO | LARGE_PARAMETER => {
-                let size = if record.attribute == LARGE_PARAMETER { words[2] & 0xffff } else { words[2] >> 18 };
+                let size =
+                    if record.attribute == LARGE_PARAMETER { words[2] & 0xffff } else { words[2] >> 18 };
                 parameters.push((words[1] & 0xffff, Parameter { offset: words[1] >> 16, size }));
             }
             MAX_THREADS => self.most_threads = Some(volume.min(u32::MAX.into()) as u32),
@@ -93,7 +99,9 @@ pub fn kernels(tables: &Tables<'_>, arch: Arch, code: &Code) -> Result<Vec<Kerne
         if section.kind == SectionType::INFO {
             for record in Records::parse(tables.file.contents(section)?)? {
                 match record.subject() {
-                    Some(symbol) if section.info == 0 => records_by_symbol.entry(symbol).or_default().push(record),
+                    Some(symbol) if section.info == 0 => {
+                        records_by_symbol.entry(symbol).or_default().push(record)
+                    }
                     _ => records_by_section.entry(section.info).or_default().push(record),
                 }
             }
@@ -119,7 +127,8 @@ pub fn kernels(tables: &Tables<'_>, arch: Arch, code: &Code) -> Result<Vec<Kerne
             ..Kernel::default()
         };
         let mut parameters = Vec::new();
-        for records in [records_by_symbol.get(&index), records_by_section.get(&number)].into_iter().flatten() {
+        for records in [records_by_symbol.get(&index), records_by_section.get(&number)].into_iter().flatten()
+        {
             for &record in records {
                 kernel.take_in(record, &mut parameters);
             }

@@ -6,7 +6,8 @@ use cubin::elf::{Home, SectionType};
 use super::{Module, Tables};
 
 fn relocated(tables: &Tables<'_>, name: &str) -> Option<Vec<u8>> {
-    let (number, section) = tables.sections().find(|(_, section)| tables.file.name_has_shape(section, name, 0))?;
+    let (number, section) =
+        tables.sections().find(|(_, section)| tables.file.name_has_shape(section, name, 0))?;
     let mut relocations = Vec::new();
     for (_, table) in tables.sections() {
         if !matches!(table.kind, SectionType::REL | SectionType::RELA) || table.info != number {
@@ -31,8 +32,10 @@ impl Module {
         let map = SourceMap::new(source::SECTIONS.map(|name| relocated(&tables, name).unwrap_or_default()));
         let offset = u64::from(index - section.range.start) * sass::SIZE;
         let frames = map.frames(source::address(section.number as usize, offset));
-        let places: Vec<_> =
-            frames.iter().map(|frame| format!("{}:{}", String::from_utf8_lossy(&frame.file.path), frame.line)).collect();
+        let places: Vec<_> = frames
+            .iter()
+            .map(|frame| format!("{}:{}", String::from_utf8_lossy(&frame.file.path), frame.line))
+            .collect();
         (!places.is_empty()).then(|| places.join(", inlined at "))
     }
 }

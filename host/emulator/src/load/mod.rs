@@ -7,6 +7,7 @@ mod relocate;
 
 use std::collections::HashMap;
 
+use cpp_demangle::DemangleOptions;
 use cubin::Arch;
 use cubin::elf::{self, FileType, Home, SectionHeader, SectionType, Symbol, SymbolType, flags, names};
 
@@ -17,6 +18,8 @@ use crate::check::Latencies;
 use crate::{Chip, Fault, FaultKind, Memory, Storage};
 
 const CONSTANTS: &[u8] = b".nv.constant";
+/// The bank of `__constant__` variables.
+pub const USER_BANK: u8 = 3;
 
 /// A variable in global or constant memory.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -47,8 +50,6 @@ pub struct Module {
     pub kernels: Vec<Kernel>,
     /// Its variables, by mangled name.
     pub variables: HashMap<Vec<u8>, Variable>,
-    /// The regions of memory that it has taken.
-    pub regions: Vec<u64>,
     pub(crate) code: Code,
     pub(crate) banks: Vec<Bank>,
     pub(crate) latencies: Latencies,
@@ -103,9 +104,14 @@ impl<'c> Tables<'c> {
     }
 
     fn note(&self) -> Option<cubin::note::CudaNote> {
-        let is_note = |section: &&SectionHeader| self.file.name_has_shape(section, names::CUDA_NOTE, 0);
-        let Some(section) = self.sections.iter().find(is_note) else { return self.file.legacy_note() };
-        cubin::note::CudaNote::parse(self.file.contents(section).ok()?).ok()
+        let contents = |name: &str| {
+            let section = self.sections.iter().find(|section| self.file.name_has_shape(section, name, 0))?;
+            self.file.contents(section).ok()
+        };
+        let Some(note) = contents(names::CUDA_NOTE).or(contents(names::LEGACY_CUDA_NOTE)) else {
+            return self.file.legacy_note();
+        };
+        cubin::note::CudaNote::parse(note, contents(names::TOOL_NOTE).unwrap_or_default()).ok()
     }
 }
 
@@ -140,7 +146,6 @@ pub fn load(
         virtual_arch: note.map_or(arch.number, |note| note.virtual_arch.into()),
         kernels: Vec::new(),
         variables: HashMap::new(),
-        regions: Vec::new(),
         code: Code::new(arch, latencies.lateness)?,
         banks: Vec::new(),
         latencies,
@@ -157,6 +162,11 @@ impl Module {
     /// The kernel with this mangled name.
     pub fn kernel(&self, name: &[u8]) -> Option<&Kernel> {
         self.kernels.iter().find(|kernel| kernel.name == name)
+    }
+
+    /// The bytes of its `__constant__` variables.
+    pub fn constant_size(&self) -> u32 {
+        self.banks.iter().find(|bank| bank.number == USER_BANK).map_or(0, |bank| bank.size as u32)
     }
 
     fn place(
@@ -176,19 +186,19 @@ impl Module {
                 let address = memory.add_constants(bytes.to_vec());
                 let owner = (section.info != 0).then_some(section.info);
                 self.banks.push(Bank { number, owner, address, size: bytes.len() });
-                self.regions.push(address);
                 Placement::Constant(address)
             } else if name == names::GLOBAL.as_bytes() || name == names::GLOBAL_INIT.as_bytes() {
                 let address = if is_managed {
-                    share(section.size).and_then(|(address, bytes)| memory.map(address, bytes).then_some(address))
+                    share(section.size)
+                        .and_then(|(address, bytes)| memory.map(address, bytes).then_some(address))
                 } else {
                     memory.allocate(section.size)
                 };
-                let no_room = || bad_cubin(format!("there is no room for its {} bytes of data", section.size));
+                let no_room =
+                    || bad_cubin(format!("there is no room for its {} bytes of data", section.size));
                 let address = address.ok_or_else(no_room)?;
                 let values = tables.file.contents(section)?;
                 memory.bytes_mut(address, values.len()).ok_or_else(no_room)?.copy_from_slice(values);
-                self.regions.push(address);
                 Placement::Global(address)
             } else {
                 Placement::Nowhere
@@ -218,7 +228,11 @@ impl Module {
 
 /// A name as the source spells it, without parameters.
 pub fn readable(name: &[u8]) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    demangled(name, DemangleOptions::new().no_params())
+}
+
+fn demangled(name: &[u8], options: DemangleOptions) -> String {
+    let options = options.no_return_type();
     let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with(b"_Z"));
     let demangled = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
     demangled.unwrap_or_else(|| name.escape_ascii().to_string())

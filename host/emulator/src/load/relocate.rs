@@ -26,7 +26,9 @@ fn recipe(kind: Type) -> Result<Option<Recipe>, Fault> {
     let byte_after = |first: Type| kind.0.checked_sub(first.0).filter(|&byte| byte < 8);
     let is_generic = matches!(kind, Type::G32 | Type::G64) || byte_after(Type::G8_0).is_some();
     let (runs, shift) = match kind {
-        Type::DATA32 | Type::G32 | Type::FUNC_DESC_32 | Type::UNIFIED_32 | Type::DATA32_LO => (vec![(0, 32)], 0),
+        Type::DATA32 | Type::G32 | Type::FUNC_DESC_32 | Type::UNIFIED_32 | Type::DATA32_LO => {
+            (vec![(0, 32)], 0)
+        }
         Type::DATA32_HI => (vec![(0, 32)], 32),
         Type::DATA64 | Type::G64 | Type::FUNC_DESC_64 | Type::UNIFIED => (vec![(0, 64)], 0),
         Type::ABS32_32 | Type::FUNC_DESC32_32 => (vec![(32, 32)], 0),
@@ -46,7 +48,10 @@ fn recipe(kind: Type) -> Result<Option<Recipe>, Fault> {
         | Type::SURF_HEADER_INDEX
         | Type::SURF_HW_DESC
         | Type::SURF_HW_SW_DESC => return Ok(None),
-        _ => match [Type::DATA8_0, Type::G8_0, Type::FUNC_DESC_8_0, Type::UNIFIED_8_0].into_iter().find_map(byte_after) {
+        _ => match [Type::DATA8_0, Type::G8_0, Type::FUNC_DESC_8_0, Type::UNIFIED_8_0]
+            .into_iter()
+            .find_map(byte_after)
+        {
             Some(byte) => (vec![(0, 8)], 8 * byte),
             None => {
                 let cause = format!("it leaves a relocation of type {kind} to the loader");
@@ -84,7 +89,12 @@ fn symbol_value(
         },
         Home::Undefined if symbol.kind == SymbolType::FUNCTION => code.driver_function(name),
         Home::Undefined if name.is_empty() || name.starts_with(RESERVED_SHARED) => 0,
-        _ => return Err(bad_cubin(format!("it refers to '{}', which it does not define", super::readable(name)))),
+        _ => {
+            return Err(bad_cubin(format!(
+                "it refers to '{}', which it does not define",
+                super::readable(name)
+            )));
+        }
     };
     Ok(start.wrapping_add(symbol.value))
 }
@@ -100,11 +110,13 @@ pub fn apply_all(
             continue;
         }
         let placement = placements.get(table.info as usize).copied().unwrap_or(Placement::Nowhere);
-        let (Placement::Code(start) | Placement::Global(start) | Placement::Constant(start)) = placement else {
+        let (Placement::Code(start) | Placement::Global(start) | Placement::Constant(start)) = placement
+        else {
             continue;
         };
         let size = tables.sections[table.info as usize].size;
-        let outside = || bad_cubin(format!("{} has an offset outside its section", tables.file.describe(table)));
+        let outside =
+            || bad_cubin(format!("{} has an offset outside its section", tables.file.describe(table)));
         for relocation in tables.file.relocations(table)? {
             let Some(recipe) = recipe(relocation.kind)? else { continue };
             if relocation.offset >= size {

@@ -1,0 +1,70 @@
+//! Gets the stand-in library into a program.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::process::Command;
+
+use object::{Object, ObjectSymbol};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::Failure;
+
+const LIBRARIES: [&[u8]; 2] = [
+    include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.13")),
+    include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12")),
+];
+const FUNCTIONS: &str = include_str!("../stand-in/functions.txt");
+/// Every file that nvcc compiles calls it.
+const REGISTER: &str = "__cudaRegisterFatBinary";
+
+/// An empty file in memory, and a path by which the user's other processes can open it while it is alive.
+pub fn shared_file() -> io::Result<(File, String)> {
+    let file = File::from(memfd_create("warpld-run", MemfdFlags::CLOEXEC)?);
+    let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+    Ok((file, path))
+}
+
+/// The files must outlive the program. A preloaded library wins even over a path that the program has built in.
+pub fn add_libraries(command: &mut Command) -> io::Result<Vec<File>> {
+    let (mut files, mut list) = (Vec::new(), std::env::var_os("LD_PRELOAD").unwrap_or_default());
+    for library in LIBRARIES {
+        let (mut file, path) = shared_file()?;
+        file.write_all(library)?;
+        files.push(file);
+        list.push(OsString::from(if list.is_empty() { path } else { format!(":{path}") }));
+    }
+    command.env("LD_PRELOAD", list);
+    Ok(files)
+}
+
+/// Finds what keeps a program from using the stand-in at all. A script, or any other file that is not ELF, passes.
+pub fn check_program(image: &[u8]) -> Result<(), Failure> {
+    let Ok(file) = object::File::parse(image) else { return Ok(()) };
+    let imports: Vec<_> = file
+        .dynamic_symbols()
+        .filter(|symbol| symbol.is_undefined())
+        .filter_map(|symbol| symbol.name().ok())
+        .collect();
+    if !imports.contains(&REGISTER) {
+        let has_device_code = file.section_by_name(".nvFatBinSegment").is_some();
+        return if has_device_code { Err(Failure::StaticRuntime) } else { Ok(()) };
+    }
+    // Functions of a later release than the stand-in knows would keep the program from being loaded.
+    let needed = file
+        .imports()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|import| import.library().starts_with(b"libcudart."));
+    for import in needed {
+        let object::NameOrOrdinal::Name(name) = import.name() else { continue };
+        let name = String::from_utf8_lossy(name);
+        let plain = name.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+        if !FUNCTIONS.split_whitespace().any(|known| known == plain) {
+            return Err(Failure::Missing(format!("the function {name}")));
+        }
+    }
+    Ok(())
+}
