@@ -6,6 +6,7 @@ pub mod compare;
 pub mod differential;
 pub mod equivalence;
 pub mod fuzz;
+pub mod generated;
 pub mod listing;
 pub mod random;
 pub mod schedule;

@@ -7,6 +7,7 @@ mod debug_info;
 mod deliberate_differences;
 mod diagnostics;
 mod earlier_links;
+mod emulator;
 mod equivalence;
 mod family;
 mod faults;

@@ -8,7 +8,6 @@ use crate::lanes::WARP_SIZE;
 const KIB: u32 = 1024;
 /// A warp's registers are given out in such steps.
 const REGISTER_STEP: u32 = 8;
-const SHARED_STEP: u32 = 128;
 
 /// The limits of one architecture, as the CUDA programming guide gives them.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -38,6 +37,8 @@ impl Chip {
     pub const GRID_SIZE: [u32; 3] = [i32::MAX as u32, 0xffff, 0xffff];
     /// The shared memory that a block may use without asking for more.
     pub const DEFAULT_SHARED: u32 = 48 * KIB;
+    /// Shared memory is given out in such steps.
+    pub(crate) const SHARED_STEP: u32 = 128;
     /// The largest stack of a thread.
     pub const LARGEST_STACK: u32 = 512 * KIB;
 
@@ -85,7 +86,8 @@ impl Chip {
     pub fn occupancy(self, kernel: &Kernel, threads: u32, dynamic_shared: u32) -> u32 {
         let by_warps = self.resident_warps(kernel) / threads.div_ceil(WARP_SIZE as u32).max(1);
         let shared = u64::from(kernel.shared) + u64::from(dynamic_shared) + u64::from(self.reserved_shared);
-        let by_shared = u64::from(self.resident_shared) / shared.next_multiple_of(SHARED_STEP.into()).max(1);
+        let by_shared =
+            u64::from(self.resident_shared) / shared.next_multiple_of(Self::SHARED_STEP.into()).max(1);
         by_warps.min(by_shared as u32).min(self.resident_blocks)
     }
 }

@@ -96,6 +96,10 @@ __global__ void spinning(volatile int* words) {
 __global__ void groups(int* counts) {
     auto tile = cg::tiled_partition<8>(cg::this_thread_block());
     CHECK(tile.shfl(threadIdx.x, 0) == threadIdx.x / 8 * 8);
+#if __CUDA_ARCH__ >= 800
+    // A tile of several warps works through the shared memory that the system reserves.
+    CHECK(cg::tiled_partition<64>(cg::this_thread_block()).shfl(threadIdx.x, 40) == threadIdx.x / 64 * 64 + 40);
+#endif
     if (threadIdx.x % 3 == 0) {
         auto active = cg::coalesced_threads();
         if (active.thread_rank() == 0) atomicAdd(counts, active.size());
@@ -129,8 +133,8 @@ int main() {
     int *words = managed<int>(4), *slots = managed<int>(24 * 60);
     RUN(spinning, 3, 40, words);
     REQUIRE(words[1] == 120 && words[2] == 120);
-    RUN(groups, 2, 64, words + 3);
-    REQUIRE(words[3] == 44);
+    RUN(groups, 2, 128, words + 3);
+    REQUIRE(words[3] == 86);
     RUN(places, dim3(2, 3, 4), dim3(3, 4, 5), slots);
     for (int index = 0; index < 24 * 60; ++index) REQUIRE(slots[index] == 1);
     void* arguments[] = {&slots};

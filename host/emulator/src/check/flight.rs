@@ -94,7 +94,7 @@ impl Flight {
     pub fn wait(&mut self, boards: u8) {
         if boards & self.busy_boards != 0 {
             self.model_wait(boards);
-            self.release(boards, self.now.saturating_sub(SCOREBOARD_DELAY));
+            self.release(boards, self.now.saturating_sub(SCOREBOARD_DELAY), None);
         }
     }
 
@@ -107,7 +107,7 @@ impl Flight {
             if allowed == 0 {
                 self.model_wait(bit);
             }
-            self.release(bit, newest);
+            self.release(bit, newest, None);
         }
     }
 
@@ -125,8 +125,9 @@ impl Flight {
     }
 
     /// Ends what `boards` count among the operations up to `newest`, and all that lies before that in a queue.
-    fn release(&mut self, boards: u8, newest: u64) {
-        let (mut finished_results, mut finished_sources) = (0, 0);
+    /// The operations of `drained` have read their sources in any case.
+    fn release(&mut self, boards: u8, newest: u64, drained: Option<Queue>) {
+        let (mut finished_results, mut finished_sources) = (0, queue_bit(drained));
         (self.pending_writes, self.pending_reads, self.busy_boards) = Default::default();
         for pending in self.pending.iter_mut().rev() {
             let boards = if pending.issued <= newest { boards } else { 0 };
@@ -142,6 +143,9 @@ impl Flight {
             if is_finished || pending.read_board & boards != 0 || finished_sources & sources != 0 {
                 finished_sources |= sources;
                 pending.reads = SlotSet::default();
+                if pending.late.has_early_flag {
+                    pending.writes.remove_predicates();
+                }
             }
             // The scoreboard counts it until it is waited for, so a later wait still covers its queue.
             pending.read_board &= if is_finished { 0 } else { !boards };
@@ -162,7 +166,7 @@ impl Flight {
         if let Some(guard) = footprint.guard {
             self.check_timed(guard, active, latencies)?;
             if self.pending_writes.contains(guard.slot) {
-                self.check_late_read(guard.slot, active)?;
+                self.check_late_read(guard.slot, active, None)?;
             }
         }
         if lanes == 0 {
@@ -189,8 +193,10 @@ impl Flight {
         Err(too_soon(read.slot, distance, needed).after(write.index).in_lane(first(lanes)))
     }
 
-    fn check_late_read(&self, slot: Slot, lanes: Mask) -> Step {
-        for pending in &self.pending {
+    fn check_late_read(&self, slot: Slot, lanes: Mask, forwarded: Option<Queue>) -> Step {
+        for pending in
+            self.pending.iter().filter(|pending| forwarded.is_none() || pending.late.results != forwarded)
+        {
             let common = common_lanes(slot, pending.lanes, lanes);
             if common != 0 && pending.writes.contains(slot) {
                 return Err(self.clash(format!("reads {slot}"), pending, true).in_lane(first(common)));
@@ -202,11 +208,13 @@ impl Flight {
     fn check_late(&self, footprint: &Footprint, lanes: Mask) -> Step {
         for read in &footprint.reads {
             if self.pending_writes.contains(read.slot) {
-                self.check_late_read(read.slot, lanes)?;
+                // A product can add to the result of the one before, which the unit hands on itself.
+                let forwarded = (read.port == Port::Accumulator).then_some(Queue::Matrix);
+                self.check_late_read(read.slot, lanes, forwarded)?;
             }
         }
         let (own_results, own_sources) = match footprint.late {
-            Some(late) => (queue_bit(late.results), if late.overtakes { 0 } else { queue_bit(late.sources) }),
+            Some(late) => (queue_bit(late.results), queue_bit(late.sources)),
             None => (0, 0),
         };
         for pending in &self.pending {
@@ -293,6 +301,9 @@ impl Flight {
             && let Some(oldest) = self.pending.iter().position(|pending| pending.index == index)
         {
             lanes |= self.pending.remove(oldest).lanes;
+        }
+        if late.follows_memory && lanes != 0 {
+            self.release(0, 0, Some(Queue::Memory));
         }
         if footprint.may_acquire {
             self.forget_acquires();

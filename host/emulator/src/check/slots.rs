@@ -79,6 +79,10 @@ impl SlotSet {
         self.0[slot.index() / 64] |= 1 << (slot.index() % 64);
     }
 
+    pub fn remove_predicates(&mut self) {
+        self.0[0] &= u64::MAX << UNIFORM;
+    }
+
     #[inline]
     pub fn add(&mut self, other: &Self) {
         for (own, other) in self.0.iter_mut().zip(other.0) {

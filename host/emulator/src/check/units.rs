@@ -23,7 +23,7 @@ pub enum Port {
     /// The addend of a matrix product, which may come straight from the one before.
     Accumulator,
     Uniform,
-    /// A move or a constant load on the uniform path.
+    /// A move, a vote or a constant load on the uniform path.
     UniformMove,
     /// It writes a uniform register from the lanes' values.
     ToUniform,
@@ -76,22 +76,29 @@ pub enum Queue {
 pub struct Late {
     pub results: Option<Queue>,
     pub sources: Option<Queue>,
-    /// Whether its result may overtake the reading of an earlier operation's sources, even in its own queue.
-    pub overtakes: bool,
+    /// Whether its predicate is written as soon as its sources have been read.
+    pub has_early_flag: bool,
+    /// Whether it only issues once the memory queue has read its sources.
+    pub follows_memory: bool,
     /// Whether it reads its uniform registers late too.
     pub holds_uniforms: bool,
     /// A typical latency. It serves the modelled cycles and no check.
     pub cycles: u16,
 }
 
-const UNORDERED: Late =
-    Late { results: None, sources: None, overtakes: true, holds_uniforms: false, cycles: 25 };
+const UNORDERED: Late = Late {
+    results: None,
+    sources: None,
+    has_early_flag: false,
+    follows_memory: false,
+    holds_uniforms: false,
+    cycles: 25,
+};
 const GLOBAL: Late = Late { sources: Some(Queue::Memory), cycles: 300, ..UNORDERED };
-const SHARED: Late =
-    Late { results: Some(Queue::Shared), sources: Some(Queue::Memory), overtakes: false, ..UNORDERED };
+const SHARED: Late = Late { results: Some(Queue::Shared), sources: Some(Queue::Memory), ..UNORDERED };
 
 const fn in_order(queue: Queue, cycles: u16) -> Late {
-    Late { results: Some(queue), sources: Some(queue), overtakes: false, holds_uniforms: false, cycles }
+    Late { results: Some(queue), sources: Some(queue), cycles, ..UNORDERED }
 }
 
 /// How a unit whose kind differs from chip to chip must be treated.
@@ -107,7 +114,6 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Lateness {
     pub double: Kind,
-    pub double_matrix: Kind,
     pub integer_matrix: Kind,
     pub to_uniform: Kind,
 }
@@ -140,9 +146,10 @@ impl Timing {
     pub fn of(mnemonic: &str, modifiers: &[&str], lateness: Lateness) -> Self {
         let has = |modifier| modifiers.contains(&modifier);
         match mnemonic {
-            "LDG" | "LD" | "STG" | "ST" | "ATOM" | "ATOMG" | "RED" | "REDG" | "LDGSTS" | "CCTL" | "CCTLL" => {
+            "LDG" | "LD" | "STG" | "ST" | "ATOMG" | "RED" | "REDG" | "LDGSTS" | "CCTL" | "CCTLL" => {
                 Self::late(GLOBAL)
             }
+            "ATOM" => Self::late(Late { has_early_flag: true, ..GLOBAL }),
             "LDL" | "STL" | "QSPC" => Self::late(Late { cycles: 35, ..GLOBAL }),
             "LDS" | "LDSM" | "SHFL" | "MOVM" | "ATOMS" | "STS" | "STSM" | "MATCH" | "ARRIVES" => {
                 Self::late(SHARED)
@@ -152,12 +159,8 @@ impl Timing {
             "UBLKCP" | "UBLKPF" | "UTMACMDFLUSH" => {
                 Self::late(Late { holds_uniforms: true, ..in_order(Queue::Bulk, 300) })
             }
-            "BAR" if !has(".DEFER_BLOCKING") => {
-                Self::late(Late { sources: Some(Queue::Memory), ..UNORDERED })
-            }
-            "BAR" | "B2R" | "BMOV" | "LDC" | "LDCU" | "S2R" | "MEMBAR" | "FENCE" | "NANOSLEEP" => {
-                Self::late(UNORDERED)
-            }
+            "BAR" if !has(".DEFER_BLOCKING") => Self::late(Late { follows_memory: true, ..UNORDERED }),
+            "BAR" | "B2R" | "BMOV" | "LDC" | "LDCU" | "S2R" | "MEMBAR" | "FENCE" => Self::late(UNORDERED),
             "S2UR" => Self::late(in_order(Queue::Special, 25)),
             "REDUX" => Self::late(in_order(Queue::Reduction, 25)),
             "I2F" | "F2I" | "F2F" | "FRND" if has(".F64") || has(".S64") || has(".U64") => {
@@ -169,22 +172,23 @@ impl Timing {
             "DADD" | "DMUL" | "DFMA" | "DSETP" => {
                 Self::either(lateness.double, Port::Double, in_order(Queue::Double, 40))
             }
-            "DMMA" => Self::either(lateness.double_matrix, Port::Matrix, in_order(Queue::Matrix, 60)),
+            "DMMA" => Self::late(in_order(Queue::Matrix, 60)),
             "IMMA" | "BMMA" => {
                 Self::either(lateness.integer_matrix, Port::Matrix, in_order(Queue::Matrix, 35))
             }
             "HMMA" | "QMMA" => Self::timed(Port::Matrix),
             "R2UR" => Self::either(lateness.to_uniform, Port::ToUniform, in_order(Queue::Reduction, 15)),
-            "VOTEU" | "CREDUX" | "ELECT" => Self::timed(Port::ToUniform),
+            "CREDUX" => Self::timed(Port::ToUniform),
             "IMAD" if has(".WIDE") || has(".HI") => Self::timed(Port::WideFirst),
             "IMAD" | "IMUL" | "FADD" | "FMUL" | "FFMA" | "IDP" | "FADD2" | "FMUL2" | "FFMA2" | "FHADD"
             | "FHFMA" => Self::timed(Port::Fma),
-            "VIADD" | "MOV" | "IADD" => Self::timed(Port::Either),
+            "VIADD" | "MOV" | "IADD" | "HSET2" | "HSETP2" | "HMNMX2" | "VHMNMX" => Self::timed(Port::Either),
             "HFMA2" if has(".MMA") => Self::timed(Port::Double),
-            "HADD2" | "HMUL2" | "HFMA2" | "HSET2" | "HSETP2" | "HMNMX2" | "VHMNMX" => Self::timed(Port::Half),
-            "UMOV" | "ULDC" => Self::timed(Port::UniformMove),
+            "HADD2" | "HMUL2" | "HFMA2" => Self::timed(Port::Half),
+            "UMOV" | "ULDC" | "VOTEU" | "ELECT" => Self::timed(Port::UniformMove),
             "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "CALL" | "RET" | "EXIT" | "BREAK" | "BSSY" | "BSYNC"
-            | "WARPSYNC" | "YIELD" => Self::timed(Port::Branch),
+            | "WARPSYNC" | "YIELD" | "NANOSLEEP" => Self::timed(Port::Branch),
+            "CS2UR" => Self::timed(Port::Uniform),
             _ if mnemonic.starts_with('U') => Self::timed(Port::Uniform),
             _ => Self::timed(Port::Alu),
         }

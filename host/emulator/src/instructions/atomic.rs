@@ -125,10 +125,9 @@ pub fn update(decoder: &mut Decoder) -> Decoded {
         return refuse("this operation on floating-point numbers");
     }
     let (flushes, words) = (is_float && decoder.flag(".FTZ"), (size / 4) as u8);
-    let result_words = if kind == Kind::CompareAndStore { 1 } else { words };
     let flag = decoder.flag_destination()?;
     let destination =
-        if decoder.next_is_address() { Destination::Nowhere } else { decoder.destinations(result_words)? };
+        if decoder.next_is_address() { Destination::Nowhere } else { decoder.destinations(words)? };
     decoder.footprint.may_acquire = is_strong && destination != Destination::Nowhere;
     let address = decoder.address()?;
     let mut next_source =
@@ -155,7 +154,7 @@ pub fn update(decoder: &mut Decoder) -> Decoded {
             results[lane] = if kind == Kind::CompareAndStore { is_done.into() } else { old };
             done |= u32::from(is_done) << lane;
         }
-        for index in 0..usize::from(result_words) {
+        for index in 0..usize::from(words) {
             context.set(destination.plus(index), each(|lane| (results[lane] >> (32 * index)) as u32));
         }
         context.set_flag(flag, |lane| has(done, lane));

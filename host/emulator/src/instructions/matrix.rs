@@ -197,9 +197,7 @@ pub fn multiply(decoder: &mut Decoder) -> Decoded {
     let a = Fragment::take(decoder, left, rows * depth)?;
     decoder.mark(".COL");
     let b = Fragment::take(decoder, right, TILE * depth)?;
-    if decoder.port == Port::Matrix {
-        decoder.port = Port::Accumulator;
-    }
+    decoder.port = Port::Accumulator;
     let c = Fragment::take(decoder, sum, rows * TILE)?;
     decoder.constant_predicate()?;
     fallible(move |context| {

@@ -4,7 +4,7 @@
 //! writes the first state itself, which shows where the counts lie.
 
 use crate::FaultKind;
-use crate::decode::{Decoded, Decoder, fallible, refuse};
+use crate::decode::{Decoded, Decoder, action, fallible, refuse};
 use crate::fault::{Step, Stop};
 use crate::lanes::{WARP_SIZE, first, lanes_of};
 use crate::run::{Context, Space};
@@ -70,6 +70,11 @@ pub fn synchronise(decoder: &mut Decoder) -> Decoded {
             context.set_wide(destination, [old; WARP_SIZE]);
             Ok(())
         });
+    }
+    if decoder.flag(".CCTL") {
+        // It empties a cache of barriers, which the emulator does not have.
+        decoder.required(&[(".IVALL", ())])?;
+        return action(|_| {});
     }
     decoder.required(&[(".TRANS64", ())])?;
     if decoder.flag(".PHASECHK") { check_phase(decoder) } else { arrive(decoder) }

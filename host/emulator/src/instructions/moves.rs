@@ -95,11 +95,13 @@ pub fn unpack_predicates(decoder: &mut Decoder) -> Decoded {
 /// It takes the first lane's value. The predicate tells the lanes that have another.
 pub fn to_uniform(decoder: &mut Decoder) -> Decoded {
     decoder.hints(&[".BROADCAST"]);
+    let accumulates = decoder.flag(".OR");
     let (differs, destination, source) =
         (decoder.flag_destination()?, decoder.destination()?, decoder.source()?);
     action(move |context| {
         let (values, chosen) = (context.get(source), context.get_first(source));
         context.set(destination, [chosen; WARP_SIZE]);
-        context.set_flag(differs, |lane| values[lane] != chosen);
+        let earlier = if accumulates { context.test(differs) } else { 0 };
+        context.set_flag(differs, |lane| values[lane] != chosen || has(earlier, lane));
     })
 }

@@ -48,7 +48,8 @@ pub fn read(decoder: &mut Decoder) -> Decoded {
         "SR_VIRTID" => |context, lane| u64::from(context.warp.number) << 8 | lane as u64,
         "SR_VIRTUALSMID" => |context, _| context.block.number % u64::from(Chip::MULTIPROCESSORS),
         "SR_SWINHI" => |_, _| SHARED_WINDOW >> 32,
-        "SR_SMEMSZ" => |context, _| context.block.shared.len() as u64,
+        "SR_SMEMSZ" => |context, _| context.grid.shared_with_reserve().into(),
+        "SR_VIRTCFG" => |context, _| u64::from(context.grid.chip.resident_threads / WARP_SIZE as u32) << 8,
         // Each block is a cluster of its own.
         "SR_CgaCtaId" | "SR_CgaSize" => |_, _| 0,
         // Debug code traps if its stack pointer is below this. The emulator's own check says more.

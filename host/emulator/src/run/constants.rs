@@ -1,5 +1,7 @@
 //! The constant banks of a launch. Bank 0 holds what the driver tells a kernel, and then the kernel's parameters.
 
+use std::ops::Range;
+
 use super::access::{LOCAL_WINDOW, SHARED_WINDOW, STACK_TOP};
 use crate::fault::{Step, Stop};
 use crate::load::USER_BANK;
@@ -10,6 +12,8 @@ const BANKS: usize = 32;
 const PADDING: usize = 64;
 /// Cooperative groups keep a grid's barrier in memory that the driver provides.
 const WORKSPACE_SIZE: u64 = 64;
+/// Where their part of the reserved shared memory starts.
+const GROUPS_SCRATCH: u32 = 0x100;
 
 /// Where the driver puts each fact. `None` where an architecture has no such slot.
 struct Slots {
@@ -20,6 +24,8 @@ struct Slots {
     stack_top: usize,
     dynamic_shared: usize,
     reserved_shared: usize,
+    /// The end of the reserved shared memory, and then the start of the part for cooperative groups.
+    reserved_bounds: usize,
     grid_number: usize,
     user_bank_address: usize,
     /// That of the parameters, or before sm_90 that of the bank.
@@ -47,6 +53,7 @@ const BEFORE_SM_90: Slots = Slots {
     stack_top: 0x28,
     dynamic_shared: 0x2c,
     reserved_shared: 0x114,
+    reserved_bounds: 0x120,
     grid_number: 0x30,
     user_bank_address: 0x50,
     parameters_address: 0x40,
@@ -58,6 +65,7 @@ const BEFORE_SM_90: Slots = Slots {
 };
 
 const SM_90: Slots = Slots {
+    reserved_bounds: 0x68,
     user_bank_address: 0xd0,
     parameters_address: 0x198,
     environment: 0x40,
@@ -81,6 +89,7 @@ const FROM_SM_100: Slots = Slots {
     stack_top: 0x37c,
     dynamic_shared: 0x2ac,
     reserved_shared: 0x16c,
+    reserved_bounds: 0x278,
     grid_number: 0x140,
     user_bank_address: 0x120,
     parameters_address: 0x348,
@@ -100,6 +109,7 @@ const FROM_SM_100: Slots = Slots {
 pub struct Constants {
     /// Each with [`PADDING`].
     banks: [Vec<u8>; BANKS],
+    pub reserved_shared: Range<u32>,
     /// For each word of the driver's part of bank 0, whether its meaning is known.
     is_known: Vec<bool>,
     /// The memory that lasts as long as the launch.
@@ -118,8 +128,11 @@ impl Constants {
             90..100 => SM_90,
             100.. => FROM_SM_100,
         };
+        let own_shared = (kernel.shared + launch.dynamic_shared).next_multiple_of(Chip::SHARED_STEP);
+        let reserve_start = if module.arch.reserved_shared() == 0 { own_shared } else { 0 };
         let mut constants = Self {
             banks: Default::default(),
+            reserved_shared: reserve_start..reserve_start + device.chip.reserved_shared,
             is_known: vec![false; slots.parameters / 4],
             regions: Vec::new(),
         };
@@ -164,6 +177,10 @@ impl Constants {
         self.put(slots.stack_top, &[STACK_TOP]);
         self.put(slots.dynamic_shared, &[launch.dynamic_shared]);
         self.put(slots.reserved_shared, &[device.chip.reserved_shared]);
+        self.put(
+            slots.reserved_bounds,
+            &[self.reserved_shared.end, self.reserved_shared.start + GROUPS_SCRATCH],
+        );
         self.put_wide(slots.grid_number, device.launches);
         self.put(slots.multiprocessors, &[Chip::MULTIPROCESSORS]);
         self.put_wide(slots.descriptor, 0);

@@ -61,8 +61,20 @@ impl Grid<'_> {
         self.constants.bytes(bank, offset, size)
     }
 
-    pub fn shared_end(&self) -> u32 {
-        self.shared_start() + self.kernel.shared + self.launch.dynamic_shared
+    /// The size of all that a block has. Before sm_90, what the system reserves comes last.
+    fn shared_end(&self) -> u32 {
+        let end = self.shared_start() + self.kernel.shared + self.launch.dynamic_shared;
+        if self.shared_start() == 0 && self.kernel.uses_reserved_shared {
+            self.constants.reserved_shared.end
+        } else {
+            end
+        }
+    }
+
+    /// What `SR_SMEMSZ` reads as. It always includes the reserved part.
+    pub fn shared_with_reserve(&self) -> u32 {
+        (self.kernel.shared + self.launch.dynamic_shared).next_multiple_of(Chip::SHARED_STEP)
+            + self.chip.reserved_shared
     }
 }
 

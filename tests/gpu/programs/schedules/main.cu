@@ -5,7 +5,11 @@
 
 #include "check.cuh"
 
-constexpr int size = 1024, tile = 16;
+#ifdef ON_CPU
+constexpr int size = 64, tile = 16, turns = 1;
+#else
+constexpr int size = 1024, tile = 16, turns = 20;
+#endif
 
 __global__ void fill(float* a, half* h) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -60,12 +64,12 @@ int main() {
         cudaEventCreate(&start), cudaEventCreate(&end);
         kernel<<<size * size / 256, 256>>>(a, h, c);
         cudaEventRecord(start);
-        for (int turn = 0; turn < 20; ++turn) kernel<<<size * size / 256, 256>>>(a, h, c);
+        for (int turn = 0; turn < turns; ++turn) kernel<<<size * size / 256, 256>>>(a, h, c);
         cudaEventRecord(end);
         finish_kernels();
         float milliseconds;
         cudaEventElapsedTime(&milliseconds, start, end);
-        fprintf(stderr, "%s takes %.1f us\n", name, milliseconds * 1000 / 20);
+        fprintf(stderr, "%s takes %.1f us\n", name, milliseconds * 1000 / turns);
         double sum = 0;
         for (int i = 0; i < size * size; ++i) sum += c[i] * double(i % 97 + 1);
         printf("%s = %.17g\n", name, sum);

@@ -1,0 +1,141 @@
+//! Random `__host__ __device__` programs, whose kernels must compute what the host compiler's code does.
+//!
+//! Built by NVIDIA's tools alone, they test the emulator. Linked by warpld, they test the linker and the passes.
+
+mod program;
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+use crate::tools;
+
+/// How a batch of programs is built.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, clap::ValueEnum)]
+pub enum Mode {
+    /// As one file, optimised
+    Whole,
+    /// As one file, with -G
+    Debug,
+    /// Linked by nvlink
+    Nvlink,
+    /// Linked by warpld, as are all that follow
+    Warpld,
+    Nop,
+    Reschedule,
+    Conservative,
+    SharedPack,
+    /// With dce, copy-prop and swap-operands
+    Converter,
+}
+
+impl Mode {
+    /// `None` if warpld is not the linker.
+    fn warpld_flags(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Whole | Self::Debug | Self::Nvlink => return None,
+            Self::Warpld => "",
+            Self::Nop => "--load-plugin ./libnop.so --pass nop",
+            Self::Reschedule => "--pipeline reschedule",
+            Self::Conservative => "--pipeline conservative",
+            Self::SharedPack => "--pass shared-pack",
+            Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap-operands",
+        })
+    }
+}
+
+/// Some programs in one executable, since nvcc takes long to start.
+pub struct Batch<'b> {
+    pub folder: &'b Path,
+    pub warpld: &'b Path,
+    pub seeds: Range<u32>,
+    /// Their numbers. All are compiled from the PTX for the first.
+    pub architectures: &'b [u32],
+}
+
+impl Batch<'_> {
+    /// Returns what has gone wrong.
+    pub fn check(&self, modes: &[Mode]) -> Vec<String> {
+        self.write();
+        let mut failures = Vec::new();
+        for &mode in modes {
+            let name = format!("./{mode:?}");
+            let built = self.build(mode, &name);
+            if built.status != Some(0) {
+                failures.push(format!("{mode:?} cannot be built: {}", built.stderr));
+                continue;
+            }
+            for arch in self.architectures {
+                let options = format!(
+                    "run --arch sm_{arch} --seed {} --instruction-limit 100000000 {name}",
+                    self.seeds.start
+                );
+                let run = tools::run(&mut tools::command(self.folder, self.warpld, options.split(' ')));
+                if run.status != Some(0) || run.stdout != format!("{} agree\n", self.seeds.len()) {
+                    failures.push(format!("{mode:?} on sm_{arch}: {}{}", run.stdout, run.stderr));
+                }
+            }
+        }
+        failures
+    }
+
+    fn write(&self) {
+        let mut files = [(); program::FILES].map(|()| String::from("#include \"prelude.cuh\"\n"));
+        let mut main = String::from(
+            "int main() {\n    int count = 0;\n    cudaDeviceSetLimit(cudaLimitStackSize, 16384);\n",
+        );
+        for seed in self.seeds.clone() {
+            for (file, text) in files.iter_mut().zip(program::write(seed)) {
+                *file += &text;
+            }
+            main += &format!("    count += agrees<p{seed}::f0>({seed});\n");
+        }
+        files[0] += &(main + "    printf(\"%d agree\\n\", count);\n}\n");
+        let write = |name: &str, text: &str| fs::write(self.folder.join(name), text).unwrap();
+        write("prelude.cuh", include_str!("prelude.cuh"));
+        write("whole.cu", &files.concat());
+        for (number, text) in files.iter().enumerate() {
+            write(&format!("{number}.cu"), text);
+        }
+    }
+
+    fn nvcc(&self, nvcc: &Path, line: &str, warpld_flags: &str) -> tools::Run {
+        let codes: Vec<_> = self.architectures.iter().map(|arch| format!("sm_{arch}")).collect();
+        let target = format!("-arch=compute_{} -code={}", self.architectures[0], codes.join(","));
+        // Neither compiler may fuse a product with a sum.
+        let line =
+            format!("-std=c++17 -w -cudart=shared -fmad=false -Xcompiler -ffp-contract=off {target} {line}");
+        tools::run(tools::command(self.folder, nvcc, line.split(' ')).env("WARPLD_FLAGS", warpld_flags))
+    }
+
+    fn build(&self, mode: Mode, name: &str) -> tools::Run {
+        let nvcc = tools::tool("nvcc");
+        if matches!(mode, Mode::Whole | Mode::Debug) {
+            return self.nvcc(
+                &nvcc,
+                &format!("{}whole.cu -o {name}", if mode == Mode::Debug { "-G " } else { "" }),
+                "",
+            );
+        }
+        if !self.folder.join("1.o").exists() {
+            let compiled = self.nvcc(&nvcc, "-dc 0.cu 1.cu", "");
+            if compiled.status != Some(0) {
+                return compiled;
+            }
+        }
+        let link = format!("-rdc=true 0.o 1.o -o {name}");
+        let Some(flags) = mode.warpld_flags() else { return self.nvcc(&nvcc, &link, "") };
+        if !self.folder.join("overlay").exists() {
+            tools::succeed(
+                tools::command(self.folder, self.warpld, ["overlay", "overlay", "--cuda"])
+                    .arg(tools::toolkit()),
+            );
+            let mut compiler =
+                tools::command(self.folder, "cc", ["-shared", "-fPIC", "-o", "libnop.so", "-I"]);
+            tools::succeed(compiler.args(
+                ["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| tools::project().join(path)),
+            ));
+        }
+        self.nvcc(&self.folder.join("overlay/bin/nvcc"), &link, flags)
+    }
+}
