@@ -25,7 +25,7 @@ pub enum Mode {
     Reschedule,
     Conservative,
     SharedPack,
-    /// With dce, copy-prop and swap-operands
+    /// With dce, copy-prop and swap
     Converter,
 }
 
@@ -39,7 +39,7 @@ impl Mode {
             Self::Reschedule => "--pipeline reschedule",
             Self::Conservative => "--pipeline conservative",
             Self::SharedPack => "--pass shared-pack",
-            Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap-operands",
+            Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
         })
     }
 }

@@ -327,6 +327,23 @@ fn resources() {
 }
 
 #[test]
+fn emulation() {
+    let mut log = Transcript::new(Sandbox::with_launcher());
+    let source =
+        "#include <cuda_runtime_api.h>\nint main() { cudaGraph_t graph; cudaGraphCreate(&graph, 0); }";
+    log.sandbox.compile("graphs", "-o static", source);
+    log.sandbox.run("nvcc -cudart=shared graphs.cu -o graphs");
+    log.sandbox.assemble("trap", "sm_90", ".visible .entry stop() { trap; }");
+    log.sandbox.link("-arch sm_90 trap.cubin");
+    log.subcommand("run-failed", "run ./absent");
+    log.subcommand("run-failed", "run ./static");
+    log.subcommand("not-emulated", "run ./graphs");
+    log.subcommand("kernel-fault", "run ./launch out.cubin stop 1");
+    log.subcommand("runtime-unused", "run /bin/sh -c true");
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
 fn the_run_itself() {
     let mut log = Transcript::new(Sandbox::new());
     log.link("unwritable-output", &format!("{SAMPLE} --map no/such.map"));
