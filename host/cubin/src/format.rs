@@ -77,6 +77,8 @@ pub struct Conventions {
     pub weighs_header_registers: bool,
     /// Whether the finalizer gives a function's size to the first of its names, even if that is an alias.
     pub sizes_first_alias: bool,
+    /// Whether a kernel filter also cuts out the sections that hold only losing copies of constants.
+    pub cuts_lost_constants: bool,
     /// Whether the Mercury image's references to line programs hold the machine code's offsets.
     pub presets_line_offsets: bool,
     /// Whether the result of partial LTO comes first in the link, and makes all kernels stay.
@@ -98,6 +100,7 @@ const CUDA_12: Conventions = Conventions {
     mentions_bare_inputs: false,
     weighs_header_registers: true,
     sizes_first_alias: true,
+    cuts_lost_constants: true,
     sorts_localised_shared: false,
     presets_line_offsets: false,
     links_lto_as_plain_cubin: false,
@@ -125,6 +128,7 @@ const CUDA_13_5: Conventions = Conventions {
     since: Release(135),
     prototypes_come_first: false,
     sizes_first_alias: false,
+    cuts_lost_constants: false,
     sorts_localised_shared: true,
     presets_line_offsets: true,
     links_lto_as_plain_cubin: true,

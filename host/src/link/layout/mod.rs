@@ -216,13 +216,14 @@ fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
                 !(standing == Standing::LostToWeak || is_global && standing.lost_at_once());
         }
     }
+    let cuts_lost_constants = link.live.filters_kernels && link.format.conventions().cuts_lost_constants;
     let mut constants_end = 0;
     for (id, section) in program.sections.iter_enumerated() {
         match section.role {
             Role::Global if !has_variable[id] => {}
             // When nvlink filters kernels it cuts these out, but leaves later symbols at their old
             // offsets. A hole keeps those offsets right.
-            Role::UserConstants if !has_variable[id] && link.live.filters_kernels => {
+            Role::UserConstants if !has_variable[id] && cuts_lost_constants => {
                 layout.section(section.role).reserve(section.size, section.align);
             }
             Role::UserConstants => {
