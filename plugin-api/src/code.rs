@@ -2,7 +2,7 @@
 
 use crate::abi::{self, Array, Block, Control, Instruction, NewInstruction, Operand, Registers, Word};
 use crate::link::{host, text};
-use crate::{Link, Result, Rows};
+use crate::{Class, File, Flow, Link, Result, Rows, Symbol};
 
 impl<'a> Link<'a> {
     /// A function's code, decoded.
@@ -121,6 +121,16 @@ impl NewInstruction {
         Self { has_target: 1, target, ..self }
     }
 
+    /// Has the linker fill its 32-bit immediate with the low half of an address in a variable.
+    pub fn with_low_address(self, variable: Symbol<'_>, offset: i64) -> Self {
+        self.relocated(abi::RELOCATION_LOW, variable.id().0, offset)
+    }
+
+    /// The same for the high half.
+    pub fn with_high_address(self, variable: Symbol<'_>, offset: i64) -> Self {
+        self.relocated(abi::RELOCATION_HIGH, variable.id().0, offset)
+    }
+
     /// Has a relocation, such as [`abi::RELOCATION_LOW`], fill in an address in a variable.
     pub fn relocated(self, relocation: u32, symbol: u32, addend: i64) -> Self {
         Self { relocation, symbol, addend, ..self }
@@ -139,8 +149,22 @@ impl From<u128> for Word {
     }
 }
 
+impl Instruction<'_> {
+    pub fn class(&self) -> Class {
+        Class::of(self.unit)
+    }
+
+    pub fn flow(&self) -> Flow {
+        Flow::of(self.flow)
+    }
+}
+
 impl Registers {
-    /// Whether it holds register `number` of a `FILE_`.
+    pub fn has(&self, file: File, number: u32) -> bool {
+        self.contains(file.code(), number)
+    }
+
+    /// The same with a `FILE_` code.
     pub fn contains(&self, file: u32, number: u32) -> bool {
         let word = |words: &[u64; 4]| words.get(number as usize / 64).map_or(0, |word| word >> (number % 64));
         let bits = match file {

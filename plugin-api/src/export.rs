@@ -72,6 +72,7 @@ pub unsafe fn enter(host: GetInterface, passes: &'static [abi::Pass<'static>]) -
             facts: table(host, "facts")?,
             diagnostics: table(host, "diagnostics")?,
             sass: table(host, "sass")?,
+            decisions: table(host, "decisions")?,
         })
     };
     services().map(|services| SERVICES.set(services));

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::Rows;
 use crate::abi::{self, Array, Bytes, Descriptor, Fact, Value, Word};
+use crate::{Rows, Stage};
 
 /// The host's tables.
 pub(crate) struct Services {
@@ -16,6 +16,7 @@ pub(crate) struct Services {
     pub facts: &'static abi::Facts,
     pub diagnostics: &'static abi::Diagnostics,
     pub sass: &'static abi::Sass,
+    pub decisions: &'static abi::Decisions,
 }
 
 /// Reads the link, and queues edits that the host applies when the pass returns.
@@ -57,7 +58,12 @@ impl<'a> Link<'a> {
         unsafe { *self.context }
     }
 
-    /// A `STAGE_` code.
+    /// The stage at which the pass is running.
+    pub fn this_stage(&self) -> Stage {
+        Stage::from_code(self.stage()).expect("a pass runs only at the stages that it names")
+    }
+
+    /// The same as a `STAGE_` code.
     pub fn stage(&self) -> u32 {
         self.context().stage
     }
@@ -170,6 +176,15 @@ impl<'a> Link<'a> {
 
     pub fn set_fact(&self, fact: Fact<'_>, function: u32, value: &[u8]) {
         host!(self.facts.set(fact, function, Bytes::new(value)));
+    }
+
+    /// A required or consulted fact's value for the whole link.
+    pub fn link_fact(&self, fact: Fact<'_>) -> &'a [u8] {
+        self.fact(fact, abi::NONE)
+    }
+
+    pub fn set_link_fact(&self, fact: Fact<'_>, value: &[u8]) {
+        self.set_fact(fact, abi::NONE, value);
     }
 
     /// A message of a kind that the pass declares. Its further lines become notes.

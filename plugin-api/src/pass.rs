@@ -1,7 +1,7 @@
 //! What a pass is, and what it declares about itself.
 
-use crate::Link;
 use crate::abi::{self, Array, Bytes, Descriptor, Fact, Setting};
+use crate::{Link, SettingType, Severity, Stage};
 
 /// An error fails the link, and is shown after the pass's name.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -20,6 +20,11 @@ pub struct Info(pub(crate) abi::Pass<'static>);
 
 impl Info {
     /// A pass that runs once, at `stage`.
+    pub const fn at(stage: Stage, name: &'static str, summary: &'static str) -> Self {
+        Self::new(name, summary, stage.code())
+    }
+
+    /// The same with a `STAGE_` code.
     pub const fn new(name: &'static str, summary: &'static str, stage: u32) -> Self {
         Self(abi::Pass {
             name: Bytes::new(name.as_bytes()),
@@ -48,12 +53,22 @@ impl Info {
     }
 
     /// Lets a pipeline put it at `stage` too.
+    pub const fn or_at(self, stage: Stage) -> Self {
+        self.also_at(stage.code())
+    }
+
+    /// The same with a `STAGE_` code.
     pub const fn also_at(mut self, stage: u32) -> Self {
         self.0.other_stages |= 1 << stage;
         self
     }
 
-    /// Has it run again at a later stage. [`Link::stage`] tells the runs apart.
+    /// Has it run again at a later stage. [`Link::this_stage`] tells the runs apart.
+    pub const fn and_at(self, stage: Stage) -> Self {
+        self.again_at(stage.code())
+    }
+
+    /// The same with a `STAGE_` code.
     pub const fn again_at(mut self, stage: u32) -> Self {
         self.0.repeats |= 1 << stage;
         self
@@ -104,7 +119,12 @@ impl Info {
 }
 
 impl Setting<'static> {
-    /// A setting of a `TYPE_` code, which is unset unless the user gives it.
+    /// A setting that is unset unless the user gives it.
+    pub const fn of(kind: SettingType, name: &'static str, help: &'static str) -> Self {
+        Self::new(name, kind.code(), help)
+    }
+
+    /// The same with a `TYPE_` code.
     pub const fn new(name: &'static str, kind: u32, help: &'static str) -> Self {
         Self {
             name: Bytes::new(name.as_bytes()),
@@ -122,9 +142,23 @@ impl Setting<'static> {
 }
 
 impl Fact<'static> {
-    /// The control fields suit the code. If a pass invalidates this and no later one provides it, the host
-    /// schedules the changed functions anew.
+    /// The code is ready to run. It stands for the five facts below, all of which hold until a pass invalidates them.
+    /// The host restores any that are missing, in the changed functions, before a pass that requires or consults them
+    /// and at the end of the code stage.
+    ///
+    /// A pass that edits code invalidates this. A pass that provides it sets every control field, and gets code that
+    /// is padded and expanded.
     pub const SCHEDULE: Self = Self::new("schedule", 1);
+    /// Each function ends with the padding that the target wants.
+    pub const PADDED: Self = Self::new("schedule.padded", 1);
+    /// There is no pseudo-instruction.
+    pub const EXPANDED: Self = Self::new("schedule.expanded", 1);
+    /// Each result of varying latency is waited for before it is used or overwritten.
+    pub const RESULT_WAITS: Self = Self::new("schedule.result-waits", 1);
+    /// No register is overwritten while an earlier instruction has yet to read it.
+    pub const SOURCE_WAITS: Self = Self::new("schedule.source-waits", 1);
+    /// The stalls cover each result of fixed latency.
+    pub const STALLS: Self = Self::new("schedule.stalls", 1);
 
     pub const fn new(name: &'static str, version: u32) -> Self {
         Self { name: Bytes::new(name.as_bytes()), version }
@@ -132,7 +166,12 @@ impl Fact<'static> {
 }
 
 impl Descriptor<'static> {
-    /// A kind of message, of a `SEVERITY_` code.
+    /// A kind of message. Users name it by the pass's name, a dot and `code`.
+    pub const fn of(severity: Severity, code: &'static str, explanation: &'static str) -> Self {
+        Self::new(code, severity.code(), explanation)
+    }
+
+    /// The same with a `SEVERITY_` code.
     pub const fn new(code: &'static str, severity: u32, explanation: &'static str) -> Self {
         Self { code: Bytes::new(code.as_bytes()), severity, explanation: Bytes::new(explanation.as_bytes()) }
     }

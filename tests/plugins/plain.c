@@ -10,6 +10,9 @@
 
 static WarpldGetInterface host;
 static const WarpldFact length[] = {{WARPLD_TEXT("length"), 1}};
+#ifdef SCHEDULES
+static const WarpldFact schedule[] = {{WARPLD_TEXT("schedule"), 1}};
+#endif
 
 static int32_t run(const WarpldContext *context) {
 #ifdef CRASH
@@ -39,6 +42,9 @@ static const WarpldPass passes[] = {{
     .scope = WARPLD_SCOPE_FUNCTION,
 #ifndef NO_FACTS
     .required = WARPLD_ARRAY(length),
+#endif
+#ifdef SCHEDULES
+    .provided = WARPLD_ARRAY(schedule),
 #endif
 }};
 

@@ -1,7 +1,7 @@
 //! Passes with which the tests reach every part of the ABI.
 
 use warpld_plugin::abi::{self, Bytes, Descriptor, Fact, Setting, Word};
-use warpld_plugin::{Info, Link, Pass, Result, tracing};
+use warpld_plugin::{Info, Link, Pass, Result, SymbolId, tracing};
 
 const LENGTH: Fact<'static> = Fact::new("length", 1);
 const IN_FLIGHT: Fact<'static> = Fact::new("in-flight", 1);
@@ -61,8 +61,31 @@ pass!(Wait, Info::for_each_function("wait", "Makes every instruction wait for sc
     }
     Ok(())
 });
+pass!(
+    Editor,
+    Info::new("editor", "", abi::STAGE_CODE).options(SCRIPT_OPTIONS).invalidates(&[Fact::SCHEDULE]),
+    script
+);
+// It knows only the fact `schedule`, and leaves a mark that no built-in scheduler would.
+pass!(
+    Slow,
+    Info::for_each_function("slow", "Has everything wait for everything").provides(&[Fact::SCHEDULE]),
+    |link| {
+        let function = link.this_function();
+        let mut controls = function.controls();
+        for (control, timing) in controls.iter_mut().zip(&function.timings().instructions) {
+            let board = |flag| if timing.has(flag) { 3 } else { abi::NO_SCOREBOARD };
+            let (write, read) =
+                (board(abi::TIMING_TAKES_WRITE_SCOREBOARD), board(abi::TIMING_TAKES_READ_SCOREBOARD));
+            *control =
+                abi::Control { stall: 14, write, read, wait: abi::Control::bit(3), ..abi::Control::SLOW };
+        }
+        function.set_controls(&controls);
+        Ok(())
+    }
+);
 
-warpld_plugin::export!(First, Second, Forget, Idle, Measure, Wait);
+warpld_plugin::export!(First, Second, Forget, Idle, Measure, Wait, Editor, Slow);
 
 fn script(link: &Link<'_>) -> Result {
     let script = link.option("script").as_str().unwrap_or_default();
@@ -70,7 +93,16 @@ fn script(link: &Link<'_>) -> Result {
 }
 
 fn obey(link: &Link<'_>, command: &[&str]) -> Result {
-    let symbol = |name: &str| name.parse().ok().or_else(|| link.find_symbol(name)).unwrap_or(abi::NONE);
+    // `NAME@N` is the definition in the Nth input.
+    let symbol = |name: &str| match name.split_once('@') {
+        Some((name, module)) => {
+            let is_meant =
+                |row: &abi::Symbol<'_>| row.name.get() == name.as_bytes() && row.module.to_string() == module;
+            link.symbols().iter().position(is_meant).unwrap() as u32
+        }
+        None => name.parse().ok().or_else(|| link.find_symbol(name)).unwrap_or(abi::NONE),
+    };
+    let handle = |name: &str| link.symbol_with(SymbolId(symbol(name))).unwrap();
     let function = |name: &str| name.parse().unwrap_or_else(|_| link.symbols()[symbol(name)].function);
     let kind = |code: &str| Descriptor::new(code.to_owned().leak(), 0, "");
     match *command {
@@ -109,13 +141,29 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
         ["order", ref names @ ..] => {
             link.order_functions(&names.iter().map(|name| function(name)).collect::<Vec<_>>())
         }
+        ["choose", name] => handle(name).choose(),
+        ["keep", name] => handle(name).keep(),
+        ["discard", name] => handle(name).discard(),
+        ["fold", name, stand_in] => handle(name).fold_into(handle(stand_in)),
+        ["place", name, offset] => handle(name).place_at(offset.parse()?),
+        ["definition", name] => match handle(name).expected_definition() {
+            Some(definition) => link.info(format!("{name} from {}", definition.file())),
+            None => link.info(format!("{name} clashes")),
+        },
+        ["fate", name] => link.info(format!("{name} {:?}", handle(name).fate())),
+        ["placements"] => {
+            for placement in link.placements() {
+                link.info(format!("{} at {} of {:?}", placement.symbol, placement.offset, placement.area));
+            }
+        }
+        ["replace", name, index, line] => {
+            let index = index.parse()?;
+            link.replace_word(function(name), index, link.assemble(&spaced(line), index)?);
+        }
         ["shared", name, offset] => link.set_shared_offset(symbol(name), offset.parse()?),
-        ["insert", name, index, place, lines] => link.insert(
-            function(name),
-            index.parse()?,
-            place.parse()?,
-            &link.assemble_lines(&lines.replace('/', "\n").replace('_', " "))?,
-        ),
+        ["insert", name, index, place, lines] => {
+            link.insert(function(name), index.parse()?, place.parse()?, &link.assemble_lines(&spaced(lines))?)
+        }
         ["branch", name, index, target] => link.insert(
             function(name),
             index.parse()?,
@@ -123,11 +171,8 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
             &[link.assemble_lines("@P6 BRA 0x0")?[0].to(target.parse()?)],
         ),
         ["address", name, index, line, variable] => {
-            let new = link.assemble_lines(&line.replace('_', " "))?[0].relocated(
-                abi::RELOCATION_LOW,
-                symbol(variable),
-                4,
-            );
+            let new =
+                link.assemble_lines(&spaced(line))?[0].relocated(abi::RELOCATION_LOW, symbol(variable), 4);
             link.insert(function(name), index.parse()?, abi::PLACE_BEFORE, &[new]);
         }
         ["assumed", name] => link.info(format!("{} bytes", link.fact(IN_FLIGHT, function(name)).len())),
@@ -149,12 +194,17 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
                 link.with_control(link.words(function(name))[index.parse()?], control),
             )
         }
-        ["decode", line] => decode(link, link.assemble(&line.replace('_', " "), 0)?),
+        ["decode", line] => decode(link, link.assemble(&spaced(line), 0)?),
         ["graph", name] => graph(link, function(name)),
         ["zero", name, index] => link.replace_word(function(name), index.parse()?, Word { low: 0, high: 0 }),
         _ => return Err(format!("unknown command {command:?}").into()),
     }
     Ok(())
+}
+
+/// Scripts have `_` for a space, `/` between instructions, `,,` before a control field, and `~` for an underscore.
+fn spaced(code: &str) -> String {
+    code.replace('/', "\n").replace('_', " ").replace(",,", " ; ").replace('~', "_")
 }
 
 fn describe(link: &Link<'_>, id: u32) {

@@ -1,5 +1,6 @@
 //! Tests that run the `warpld` command as its users do.
 
+mod architecture;
 mod bad_inputs;
 mod code;
 mod command_line;

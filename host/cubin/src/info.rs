@@ -26,9 +26,11 @@ named_numbers! {
         EXPLICIT_CACHING = 0x21,
         MAX_STACK_SIZE = 0x23,
         LOAD_CACHE_REQUEST = 0x26,
+        ATOM16_EMUL_INSTR_REG_MAP = 0x2e,
         REGCOUNT = 0x2f,
         INDIRECT_BRANCH_TARGETS = 0x34,
         NUM_MBARRIERS = 0x38,
+        MBARRIER_INSTR_OFFSETS = 0x39,
         SAM_REGION_STACK_SIZE = 0x3b,
         RESERVED_SMEM_USED = 0x41,
         VRC_CTA_INIT_COUNT = 0x4a,
@@ -190,6 +192,18 @@ impl<'a> Records<'a> {
     /// The first record of an attribute.
     pub fn get(mut self, attribute: Attribute) -> Option<Record<'a>> {
         self.find(|record| record.attribute == attribute)
+    }
+
+    /// The bytes of these records without those of `attribute`, and then a record with `value` if there is one.
+    pub fn replacing(self, attribute: Attribute, value: Option<Value<'_>>) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.size());
+        for record in self.filter(|record| record.attribute != attribute) {
+            record.write(&mut bytes);
+        }
+        if let Some(value) = value {
+            Record { attribute, value }.write(&mut bytes);
+        }
+        bytes
     }
 
     /// The records that are left, as they lie in a section.

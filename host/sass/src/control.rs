@@ -27,6 +27,8 @@ impl Control {
     pub const REUSE: u128 = 0xf << 122;
     /// How many scoreboards there are.
     pub const SCOREBOARDS: u8 = 6;
+    /// The longest stall during which the scheduler can stay with a warp.
+    pub const LONGEST_STAY: u8 = 11;
     /// The longest stall, and no scoreboard.
     pub const SLOW: Self = Self { stall: 15, stays: false, write: None, read: None, wait: 0 };
 

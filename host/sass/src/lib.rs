@@ -13,6 +13,7 @@ pub mod form;
 mod graph;
 mod instruction;
 mod isa;
+mod issue;
 mod print;
 mod register;
 pub mod syntax;

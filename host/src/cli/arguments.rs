@@ -9,10 +9,11 @@ use cubin::{Arch, Release};
 use super::compilers::Compilers;
 use super::messages::Messages;
 use super::{host_script, nvlink};
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::options::{BinaryKind, KeptKernels, Options, Reports, Spelling};
-use crate::pipeline::{Inspection, Request};
-use crate::toolkit::Toolkit;
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::base::options::{BinaryKind, KeptKernels, Options, Reports, Spelling};
+use crate::base::toolkit::Toolkit;
+use crate::driver::Inspection;
+use crate::driver::pipeline::Request;
 
 const DEAD_CODE: &str = "Dead code";
 const REPORTS: &str = "Reports";

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::options::{CompilerOptions, LtoScope};
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::base::options::{CompilerOptions, LtoScope};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "LTO and PTX")]

@@ -9,10 +9,11 @@ use cubin::equivalence::Comparison;
 use cubin::kernels::{self, Kernel};
 use serde_json::{Value, json};
 
-use crate::diagnostics::{
+use crate::base::diagnostics::{
     Diagnostic, Diagnostics, Failure, Outcome, brief, catalogue, printable, readable, text,
 };
-use crate::input::{self, Storage};
+use crate::base::storage::{Access, Storage};
+use crate::input;
 
 /// As for `cmp` and `diff`.
 const DIFFERENT: Failure = Failure::Status(1);
@@ -69,7 +70,7 @@ pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
         diagnostics.emit(problem);
         TROUBLE
     };
-    let storage = Storage::default();
+    let storage = Storage::new(Access::Map);
     let first = read(&storage, &arguments.first).map_err(trouble)?;
     let second = read(&storage, &arguments.second).map_err(trouble)?;
     let names = [&arguments.first, &arguments.second].map(|path| path.display().to_string());

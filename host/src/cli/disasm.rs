@@ -1,18 +1,22 @@
 //! `warpld disasm`: the machine code in a file, as text.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use cubin::Arch;
-use sass::{Isa, SIZE};
+use sass::{Control, Instruction, Isa};
 
-use crate::code::listing::{Details, Listing};
-use crate::code::{Code, isa};
-use crate::diagnostics::{Diagnostic, Diagnostics, Outcome, Severity, catalogue, printable, qualified};
-use crate::input::{self, Packed, Storage, standalone};
-use crate::model::{FunctionId, Names, Program};
-use crate::workers::Workers;
+use crate::base::Context;
+use crate::base::diagnostics::{
+    Diagnostic, Diagnostics, Outcome, Severity, catalogue, cause, printable, qualified,
+};
+use crate::base::options::Options;
+use crate::base::storage::{Access, Storage};
+use crate::base::workers::Workers;
+use crate::input::{self, Packed};
+use crate::model::{Code, FunctionId, Program, isa, offset_of};
+use crate::output::listing::{Details, Listing};
 
 /// How many functions are printed before the next are begun, which bounds the memory.
 const BATCH: usize = 256;
@@ -31,7 +35,7 @@ pub struct Arguments {
     function: Vec<String>,
     #[command(flatten)]
     details: Details,
-    /// Also assemble each instruction's text again, and fail unless that gives its bits
+    /// Also assemble each instruction's text again, and fail unless that gives its bits and they can be issued
     #[arg(long)]
     self_check: bool,
     /// How many threads to use [default: one for each core]
@@ -44,13 +48,17 @@ pub fn parse_arch(text: &str) -> Result<Arch, &'static str> {
 }
 
 pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
+    let workers = Workers::new(arguments.threads);
     for path in &arguments.files {
-        let (storage, mut has_code) = (Storage::default(), false);
+        let (storage, mut has_code) = (Storage::new(Access::Map), false);
         let cubins = input::cubins(&storage, path).map_err(|problem| diagnostics.fatal(problem))?;
         for cubin in
             cubins.iter().filter(|cubin| arguments.arch.is_none_or(|arch| arch.number == cubin.arch_number))
         {
-            match arguments.print(cubin, diagnostics).map_err(|problem| diagnostics.fatal(problem))? {
+            match arguments
+                .print(cubin, &workers, diagnostics)
+                .map_err(|problem| diagnostics.fatal(problem))?
+            {
                 Printed::Functions(count) => has_code |= count != 0 || arguments.function.is_empty(),
                 Printed::ToClosedPipe => return Ok(()),
             }
@@ -78,7 +86,12 @@ enum Printed {
 }
 
 impl Arguments {
-    fn print(&self, packed: &Packed<'_>, diagnostics: &Diagnostics<'_>) -> Result<Printed, Diagnostic> {
+    fn print(
+        &self,
+        packed: &Packed<'_>,
+        workers: &Workers,
+        diagnostics: &Diagnostics<'_>,
+    ) -> Result<Printed, Diagnostic> {
         let isa = match isa(packed.arch_number) {
             Ok(isa) => isa,
             Err(why) => {
@@ -88,61 +101,70 @@ impl Arguments {
                 return Ok(Printed::Functions(0));
             }
         };
-        let (storage, names) = (Storage::default(), Names::default());
-        let cubin = packed
-            .unpack(&storage)
-            .and_then(|image| standalone::read(image, &packed.name, &names, &storage.arena()));
-        let program = cubin
-            .map_err(|why| {
-                catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {why}", packed.name))
-            })?
-            .program;
+        let options = Options::for_rewrite(Arch::plain(packed.arch_number), None, self.threads);
+        let storage = Storage::new(Access::Map);
+        let program =
+            packed.load(Context { options: &options, diagnostics, storage: &storage, workers })?.program;
         let is_wanted = |&id: &FunctionId| {
             let name = program.function_symbol(id).name;
             self.function.is_empty()
                 || self.function.iter().any(|wanted| name == wanted.as_bytes() || qualified(name) == *wanted)
         };
-        let (functions, workers): (Vec<_>, _) =
-            (program.functions.indices().filter(is_wanted).collect(), Workers::or_all(self.threads));
+        let functions: Vec<_> = program.functions.indices().filter(is_wanted).collect();
         let listing = Listing::new(&program, isa, &functions, self.details, workers);
         let heading = format!("// {}\n\t.target\tsm_{}\n", printable(&packed.name), packed.arch_number);
-        let texts =
-            functions.chunks(BATCH).flat_map(|batch| workers.map(batch, 1, |&id| listing.function(id)));
-        let mut out = std::io::stdout().lock();
-        match [heading]
-            .into_iter()
-            .filter(|_| !functions.is_empty())
-            .chain(texts)
-            .try_for_each(|text| out.write_all(text.as_bytes()))
-        {
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(Printed::ToClosedPipe),
+        match write_listing(&heading, &listing, &functions, workers) {
+            Ok(()) => {}
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Printed::ToClosedPipe),
             Err(error) => {
                 return Err(catalogue::UNWRITABLE_OUTPUT
                     .with("Could not write the listing")
-                    .note(crate::diagnostics::cause(&error)));
+                    .note(cause(&error)));
             }
-            Ok(()) => {}
         }
         if self.self_check {
-            workers
-                .map(&functions, 1, |&id| self_check(&program, id, isa))
-                .into_iter()
-                .flatten()
-                .for_each(|problem| diagnostics.emit(problem));
+            for problem in
+                workers.map(&functions, 1, |&id| self_check(&program, id, isa)).into_iter().flatten()
+            {
+                diagnostics.emit(problem);
+            }
         }
         Ok(Printed::Functions(functions.len()))
     }
 }
 
+fn write_listing(
+    heading: &str,
+    listing: &Listing<'_, '_>,
+    functions: &[FunctionId],
+    workers: &Workers,
+) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if !functions.is_empty() {
+        out.write_all(heading.as_bytes())?;
+    }
+    for batch in functions.chunks(BATCH) {
+        for text in workers.map(batch, 1, |&id| listing.function(id)) {
+            out.write_all(text.as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
 fn self_check(program: &Program<'_>, id: FunctionId, isa: &'static Isa) -> Vec<Diagnostic> {
-    let instructions = (0..).step_by(SIZE as usize).zip(Code::new(program, id, isa).instructions);
-    let failures = instructions
-        .filter_map(|(offset, instruction)| Some((offset, isa.round_trip(instruction.word, offset).err()?)));
-    let name = program.function_symbol(id).text();
-    failures
-        .map(|(offset, why)| {
-            catalogue::INTERNAL_ERROR
-                .with(format!("The self-check failed at offset {offset:#x} of '{name}': {why}"))
-        })
-        .collect()
+    let (name, mut problems) = (program.function_symbol(id).text(), Vec::new());
+    for (index, instruction) in Code::new(program, id, isa).instructions.into_iter().enumerate() {
+        let offset = offset_of(index);
+        if let Some(why) = isa.round_trip(instruction.word, offset).err().or_else(|| objection(instruction)) {
+            let text = format!("The self-check failed at offset {offset:#x} of '{name}': {why}");
+            problems.push(catalogue::INTERNAL_ERROR.with(text));
+        }
+    }
+    problems
+}
+
+/// Why a pass would not be allowed to write this word.
+fn objection(instruction: Instruction<'_>) -> Option<String> {
+    let objection = Control::of(instruction.word).objection().or_else(|| instruction.register_objection())?;
+    Some(format!("it {objection}"))
 }

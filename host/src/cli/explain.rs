@@ -1,7 +1,7 @@
 //! `warpld explain`: what a code of a diagnostic means.
 
-use crate::diagnostics::{Descriptor, Diagnostics, Outcome, printable};
-use crate::pipeline::{Pipeline, Request};
+use crate::base::diagnostics::{Descriptor, Diagnostics, Outcome, printable};
+use crate::driver::pipeline::{Pipeline, Request};
 
 const WIDTH: usize = 100;
 

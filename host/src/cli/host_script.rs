@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
 use crate::output::StagedFile;
 
 const SECTIONS: &str = "SECTIONS

@@ -7,8 +7,9 @@ use cubin::elf::{self, FileType};
 use cubin::note::ToolNote;
 use cubin::stamp;
 
-use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, catalogue, printable, text};
-use crate::input::{self, Storage};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, catalogue, printable, text};
+use crate::base::storage::{Access, Storage};
+use crate::input;
 
 const NOT_OURS: Failure = Failure::Status(1);
 const TROUBLE: Failure = Failure::Status(2);
@@ -51,9 +52,9 @@ pub fn run(Arguments { files }: Arguments, diagnostics: &Diagnostics<'_>) -> Out
 
 /// Each architecture with each tool that made a cubin for it.
 fn makers(path: &Path) -> Result<BTreeSet<(u32, String)>, Diagnostic> {
-    let (storage, mut makers) = (Storage::default(), BTreeSet::new());
+    let (storage, mut makers) = (Storage::new(Access::Map), BTreeSet::new());
     for packed in input::cubins(&storage, path)? {
-        let unpacked = Storage::default();
+        let unpacked = Storage::new(Access::Map);
         let maker = packed.unpack(&unpacked).and_then(|image| maker(image.data)).map_err(|cause| {
             catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {cause}", packed.name))
         })?;

@@ -1,18 +1,21 @@
 //! Carries out a link whose arguments have been checked, alone or beside nvlink.
 
-use std::mem::{ManuallyDrop, take};
 use std::path::PathBuf;
+
+use foldhash::HashMap;
 
 use super::normalise::CommandLine;
 use super::repro::Repro;
 use super::session::recover_shared;
 use super::{nvlink, trace};
-use crate::diagnostics::{Diagnostics, Outcome, catalogue};
-use crate::input::Storage;
-use crate::link::Link;
-use crate::options::Options;
-use crate::output;
-use crate::pipeline::{Inspection, Pipeline};
+use crate::base::Context;
+use crate::base::diagnostics::{Diagnostics, Outcome, catalogue};
+use crate::base::options::Options;
+use crate::base::storage::{Access, Storage};
+use crate::base::workers::Workers;
+use crate::driver::pipeline::Pipeline;
+use crate::driver::{Inspection, Link, Report};
+use crate::output::Outputs;
 
 pub struct Job<'j> {
     pub line: CommandLine,
@@ -32,33 +35,41 @@ impl Job<'_> {
         &self,
         diagnostics: &Diagnostics<'_>,
         keep_in_memory: bool,
-        finish: fn(&mut Link<'_>) -> Outcome<T>,
+        finish: fn(Outputs, Context<'_>) -> Outcome<T>,
     ) -> Outcome<T> {
         self.line.check_supported().map_err(|problem| diagnostics.fatal(problem))?;
-        let storage = Storage::default();
-        let mut link = Link::new(&self.options, diagnostics, &storage);
-        link.outputs.keep_in_memory = keep_in_memory;
+        let mut inputs_in_memory = HashMap::default();
         for &(name, bytes) in self.held {
-            if link.inputs_in_memory.insert(name.as_ref(), bytes).is_some() {
+            if inputs_in_memory.insert(name.as_ref(), bytes).is_some() {
                 return Err(
                     diagnostics.fatal(catalogue::BAD_OPTION.with(format!("Two inputs are named '{name}'")))
                 );
             }
         }
-        let mut run = || diagnostics.with_progress(|| self.pipeline.run(&mut link, &self.inspection));
-        let outcome = match &self.trace {
+        let storage = Storage::new(if self.is_command { Access::Map } else { Access::Read });
+        let workers = Workers::new(self.options.threads);
+        let context = Context { options: &self.options, diagnostics, storage: &storage, workers: &workers };
+        let link = Link {
+            context,
+            pipeline: &self.pipeline,
+            inspection: &self.inspection,
+            inputs_in_memory,
+            keeps_output_in_memory: keep_in_memory,
+            leaks_memory: self.is_command,
+        };
+
+        let mut report = Report::default();
+        let run = || diagnostics.with_progress(|| link.run(&mut report));
+        let outputs = match &self.trace {
             Some(path) => trace::record(path, diagnostics, run),
             None => run(),
         };
-        for gap in self.repro.iter().flat_map(|repro| repro.gaps(&link.inputs.added)) {
+        for gap in self.repro.iter().flat_map(|repro| repro.gaps(&report.added_inputs)) {
             diagnostics.emit(gap);
         }
-        let outcome = outcome.and_then(|()| finish(&mut link));
+        let outcome = outputs.and_then(|outputs| finish(outputs, context));
         if self.is_command {
-            // Unlike memory, a file that was not committed has to be removed.
-            drop(take(&mut link.outputs));
-            let _ = ManuallyDrop::new(link);
-            let _ = ManuallyDrop::new(storage);
+            std::mem::forget((storage, workers));
         }
         outcome
     }
@@ -70,7 +81,7 @@ impl Job<'_> {
         match (mode, needs_warpld) {
             (nvlink::Mode::Compare, false) => {
                 nvlink::compare::link(&self.line, &self.options, diagnostics, |held| {
-                    recover_shared(held, || self.run(held, true, output::products))
+                    recover_shared(held, || self.run(held, true, Outputs::into_products))
                 })
             }
             (nvlink::Mode::Compare, true) => {
@@ -82,11 +93,11 @@ impl Job<'_> {
             }
             (nvlink::Mode::Fallback, false) => {
                 nvlink::fallback::link(&self.line, &self.options.toolkit, diagnostics, |held| {
-                    self.run(held, false, output::commit)
+                    self.run(held, false, Outputs::commit)
                 })
             }
             (nvlink::Mode::Fallback, true) => {
-                nvlink::fallback::refuse(diagnostics, |held| self.run(held, false, output::commit))
+                nvlink::fallback::refuse(diagnostics, |held| self.run(held, false, Outputs::commit))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::session::{self, Caller};
-use crate::diagnostics::{Diagnostics, Message, Renderer, Severity, catalogue};
+use crate::base::diagnostics::{Diagnostics, Message, Renderer, Severity, catalogue};
 
 /// A link has failed, and has written no cubin.
 #[derive(Clone, Debug)]

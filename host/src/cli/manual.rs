@@ -8,7 +8,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
 use super::SUBCOMMANDS;
-use crate::diagnostics::{Diagnostics, Outcome};
+use crate::base::diagnostics::{Diagnostics, Outcome};
 
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("WARPLD_FLAGS", "More arguments for each link."),

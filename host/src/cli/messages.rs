@@ -7,8 +7,10 @@ use std::path::PathBuf;
 
 use clap::{ColorChoice, ValueEnum};
 
-use crate::diagnostics::{DEFAULT_ERROR_LIMIT, Diagnostic, Diagnostics, Format, Policy, catalogue, cause};
-use crate::pipeline::Pipeline;
+use crate::base::diagnostics::{
+    DEFAULT_ERROR_LIMIT, Diagnostic, Diagnostics, Format, Policy, catalogue, cause,
+};
+use crate::driver::pipeline::Pipeline;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Messages")]

@@ -34,7 +34,7 @@ use clap::{Command, CommandFactory, Parser};
 
 pub use library::{Error, link, link_in_memory};
 
-use crate::diagnostics::{
+use crate::base::diagnostics::{
     Diagnostic, Diagnostics, Failure, Outcome, Renderer, catalogue, cause, last_words, terminal_has_color,
 };
 
@@ -76,7 +76,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
 ///
 /// The status is nvlink's: 0 on success, 255 after errors, and 1 after a fatal error.
 pub fn main() -> ExitCode {
-    crate::workers::join_jobserver();
+    crate::base::workers::join_jobserver();
     let mut words = std::env::args_os().peekable();
     let program = PathBuf::from(words.next().unwrap_or_default());
     let is_nvlink = program.file_stem() == Some("nvlink".as_ref());

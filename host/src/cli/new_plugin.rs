@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::diagnostics::{Diagnostics, Outcome, catalogue, cause};
-use crate::pipeline::PHASES;
+use crate::base::diagnostics::{Diagnostics, Outcome, catalogue, cause};
+use crate::link::Phase;
 use crate::plugin::Registry;
 
 const RUST: [(&str, &str); 3] = [
@@ -56,7 +56,7 @@ fn scaffold(dir: &Path, language: Language) -> Result<String, String> {
                 .into(),
         );
     }
-    if PHASES.iter().any(|phase| phase.name == name) || Registry::built_in().find(&name).is_some() {
+    if Phase::named(&name).is_some() || Registry::built_in().find(&name).is_some() {
         return Err(format!("warpld has a step named '{name}' already"));
     }
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {

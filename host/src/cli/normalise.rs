@@ -11,7 +11,7 @@ use clap::{Arg, ArgAction, Command, CommandFactory};
 
 use super::arguments::{Arguments, UNSUPPORTED, Unsupported};
 use super::{nvlink, options_file};
-use crate::diagnostics::{Diagnostic, catalogue, text};
+use crate::base::diagnostics::{Diagnostic, catalogue, text};
 
 /// Far more than real builds use, and a stop for a file that includes itself.
 const MAX_OPTIONS_FILE_DEPTH: usize = 15;

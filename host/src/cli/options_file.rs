@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
 
 pub fn read(path: &Path) -> Result<Vec<OsString>, Diagnostic> {
     let problem = |verb: &str| {
         catalogue::BAD_OPTION.with(format!("Could not {verb} options file '{}'", path.display()))
     };
-    let bytes = crate::text::read_bytes(path).map_err(|error| problem("open").note(cause(&error)))?;
+    let bytes = crate::base::text::read_bytes(path).map_err(|error| problem("open").note(cause(&error)))?;
     split(&bytes).map_err(|cause| problem("read").note(cause))
 }
 

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use crate::diagnostics::{Diagnostic, Diagnostics, Outcome, catalogue, cause, text};
-use crate::toolkit::{OVERLAY_MARKER, Toolkit};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Outcome, catalogue, cause, text};
+use crate::base::toolkit::{OVERLAY_MARKER, Toolkit};
 
 /// A link to warpld, under the name that makes it speak as nvlink.
 const PROGRAM: &str = ".warpld/nvlink";
@@ -183,5 +183,5 @@ fn linker_of_nvcc(dir: &Path) -> Result<PathBuf, Vec<String>> {
 
 fn is_warpld(program: &Path) -> bool {
     let run = Command::new(program).arg("--version").env_remove("WARPLD_FLAGS").output();
-    run.is_ok_and(|run| run.stdout.starts_with(crate::STAMP.as_bytes()))
+    run.is_ok_and(|run| run.stdout.starts_with(crate::base::STAMP.as_bytes()))
 }

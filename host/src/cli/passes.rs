@@ -2,9 +2,9 @@
 
 use std::fmt::Write as _;
 
-use crate::diagnostics::{Diagnostics, Outcome};
-use crate::pipeline::{Pipeline, Request, Step};
-use crate::plugin::{Pass, STAGES};
+use crate::base::diagnostics::{Diagnostics, Outcome};
+use crate::driver::pipeline::{Pipeline, Request, Step};
+use crate::plugin::Pass;
 
 /// List the passes on offer with their options, and the steps that a link would run.
 #[derive(clap::Parser)]
@@ -24,15 +24,10 @@ pub fn run(Arguments { request }: Arguments, diagnostics: &Diagnostics) -> Outco
 
 fn describe(pass: &Pass) -> String {
     let source = pass.file.as_ref().map_or("built in".into(), |file| file.display().to_string());
-    let mut text = format!(
-        "{} ({source}): {}\n    stage {}",
-        pass.name, pass.summary, STAGES[pass.default_stage as usize]
-    );
-    text.extend(
-        pass.allowed_stages()
-            .filter(|&stage| stage != pass.default_stage)
-            .map(|stage| format!(", or {}", STAGES[stage as usize])),
-    );
+    let mut text = format!("{} ({source}): {}\n    stage {}", pass.name, pass.summary, pass.default_stage);
+    for stage in pass.stages.iter().filter(|&&stage| stage != pass.default_stage) {
+        let _ = write!(text, ", or {stage}");
+    }
     text += if pass.runs_per_function { ", for each function\n" } else { "\n" };
     for (kind, settings) in [("option", &pass.options), ("knob", &pass.knobs)] {
         for setting in settings {
@@ -42,9 +37,12 @@ fn describe(pass: &Pass) -> String {
                 writeln!(text, "    {kind} {} ({}{default}): {}", setting.name, setting.kind, setting.help);
         }
     }
-    for (verb, facts) in
-        [("requires", &pass.required), ("provides", &pass.provided), ("invalidates", &pass.invalidated)]
-    {
+    for (verb, facts) in [
+        ("requires", &pass.required),
+        ("consults", &pass.consulted),
+        ("provides", &pass.provided),
+        ("invalidates", &pass.invalidated),
+    ] {
         text.extend(facts.iter().map(|fact| format!("    {verb} {fact}\n")));
     }
     text.extend(

@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::normalise::{CommandLine, split_option};
-use crate::diagnostics::{Diagnostic, catalogue};
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::driver::pipeline::Pipeline;
 use crate::input::files;
-use crate::pipeline::Pipeline;
 
 /// The options whose paths can have placeholders.
 pub const REPORTS: [&str; 7] =

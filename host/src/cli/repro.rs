@@ -10,11 +10,11 @@ use std::path::{Component, Path, PathBuf};
 use super::normalise::split_option;
 use super::options_file;
 use super::report_paths::{REPORTS, RESULTS};
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::options::Options;
+use crate::driver::pipeline::Pipeline;
 use crate::input;
-use crate::options::Options;
 use crate::output::StagedFile;
-use crate::pipeline::Pipeline;
 
 /// Options that name things on this machine. The archive has their effect in another form.
 const REPLACED: [&str; 11] = [

@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use cubin::{Arch, elf};
 
 use super::messages::Messages;
-use crate::diagnostics::{Diagnostics, Outcome, Severity, catalogue};
-use crate::input::Storage;
-use crate::input::standalone::{self, Standalone};
-use crate::link::Link;
-use crate::options::{BinaryKind, Options};
-use crate::output::{StagedFile, rewritten};
-use crate::pipeline::{Inspection, Request};
+use crate::base::Context;
+use crate::base::diagnostics::{Diagnostics, Outcome, catalogue};
+use crate::base::options::{BinaryKind, Options};
+use crate::base::storage::{Access, Storage};
+use crate::base::workers::Workers;
+use crate::driver::pipeline::Request;
+use crate::driver::{self, Inspection};
+use crate::input;
+use crate::output::{self, StagedFile};
 
 /// Run a pipeline's code passes on one cubin. All else in it stays as it is.
 #[derive(clap::Parser)]
@@ -45,12 +47,11 @@ pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
 
 fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let Arguments { input, output_file, binary_kind, threads, request, inspection, messages } = arguments;
-    let (storage, name) = (Storage::default(), input.display().to_string());
+    let (storage, name) = (Storage::new(Access::Map), input.display().to_string());
     let bad = |why: cubin::Error| catalogue::BAD_INPUT.with(format!("Could not rewrite '{name}': {why}"));
     let pipeline = super::session::configure(&messages, request, diagnostics, true)
         .map_err(|problem| diagnostics.fatal(problem))?;
-    let image =
-        storage.open(&input).map_err(|error| diagnostics.fatal(crate::input::unreadable(&name, &error)))?;
+    let image = storage.open(&input).map_err(|error| diagnostics.fatal(input::unreadable(&name, &error)))?;
     let file = elf::File::parse(image.data).ok().filter(elf::File::is_cuda);
     let advice = "cuobjdump -xelf all takes the cubins out of other files";
     let file = file.ok_or_else(|| {
@@ -59,25 +60,14 @@ fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let options = Options::for_rewrite(Arch::plain(file.arch_number()), binary_kind, threads);
     diagnostics.renderer.target = messages.report_arch.then_some(options.arch);
 
-    let diagnostics = &*diagnostics;
-    let mut link = Link::new(&options, diagnostics, &storage);
-    let Standalone { program, sections } = standalone::read(image, &name, &link.names, &storage.arena())
-        .map_err(|why| diagnostics.fatal(bad(why)))?;
-    (link.program, link.is_rewrite) = (program, true);
+    let (diagnostics, workers) = (&*diagnostics, Workers::new(threads));
+    let context = Context { options: &options, diagnostics, storage: &storage, workers: &workers };
+    let mut loaded =
+        input::load_finished(context, image, &name).map_err(|why| diagnostics.fatal(bad(why)))?;
     if binary_kind == Some(BinaryKind::Capmerc) && !file.has_capsule() {
-        return Err(diagnostics.fatal(bad(cubin::Error::Malformed(
-            "--binary-kind=capmerc needs a cubin that has a capsule".into(),
-        ))));
+        let why = "--binary-kind=capmerc needs a cubin that has a capsule";
+        return Err(diagnostics.fatal(bad(cubin::Error::Malformed(why.into()))));
     }
-    link.format.has_capsule &= file.has_capsule();
-    pipeline.rewrite(&mut link, &inspection)?;
-
-    let cubin = Standalone { program: std::mem::take(&mut link.program), sections };
-    let must_drop_capsule = file.has_capsule() && !link.format.has_capsule;
-    let changed = rewritten::image(&cubin, must_drop_capsule).map_err(|why| diagnostics.fatal(bad(why)))?;
-    changed.as_ref().inspect(|_| link.drop_capsule("a pass's edit"));
-    diagnostics.stop_at(Severity::DeferredError)?;
-    let output = changed.unwrap_or_else(|| image.data.to_vec());
-    let saved = storage.check_unchanged().and_then(|()| StagedFile::save(&output_file, output));
-    saved.map_err(|problem| diagnostics.fatal(problem))
+    let cubin = driver::rewrite(&mut loaded, &pipeline, &inspection)?.unwrap_or_else(|| image.data.to_vec());
+    output::commit(context, std::iter::once(StagedFile::holding(&output_file, cubin)))
 }

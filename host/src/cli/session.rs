@@ -12,9 +12,9 @@ use super::job::Job;
 use super::report_paths::{self, Written};
 use super::repro::Repro;
 use super::{manual, messages, normalise, options_file, parse, print, time_table};
-use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
-use crate::output;
-use crate::pipeline::{Pipeline, Request};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
+use crate::driver::pipeline::{Pipeline, Request};
+use crate::output::Outputs;
 
 /// Where the last panic was, if the command's hook has seen it.
 static PANIC_PLACE: Mutex<Option<String>> = Mutex::new(None);
@@ -146,10 +146,10 @@ fn link(
         .map_err(fatal)?;
     let job = Job { line, options, pipeline, inspection, repro, trace, held, is_command };
     if in_memory.is_some() {
-        return job.run(diagnostics, true, output::commit_without_cubin).map(Some);
+        return job.run(diagnostics, true, Outputs::commit_without_cubin).map(Some);
     }
     match mode {
-        None => job.run(diagnostics, false, output::commit),
+        None => job.run(diagnostics, false, Outputs::commit),
         Some(mode) => job.run_with_nvlink(mode, diagnostics),
     }
     .map(|()| None)

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
 
 const HEADINGS: &[u8] =
     b"source file name , phase name , phase input files , phase output file , arch , tool, metric , unit\n";

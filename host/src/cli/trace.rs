@@ -14,7 +14,7 @@ use tracing::span::{Attributes, Id};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::{LookupSpan, Registry};
 
-use crate::diagnostics::{Diagnostic, Diagnostics, Outcome, catalogue};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Outcome, catalogue};
 use crate::output::StagedFile;
 
 static LOG_LEVEL: OnceLock<LevelFilter> = OnceLock::new();
@@ -40,7 +40,11 @@ pub fn start_log() -> Result<(), Diagnostic> {
 }
 
 /// Runs `work`, and then writes its spans to `path` in Chrome's trace format, even if it has failed.
-pub fn record(path: &Path, diagnostics: &Diagnostics<'_>, work: impl FnOnce() -> Outcome) -> Outcome {
+pub fn record<T>(
+    path: &Path,
+    diagnostics: &Diagnostics<'_>,
+    work: impl FnOnce() -> Outcome<T>,
+) -> Outcome<T> {
     let events = Arc::default();
     let timeline = Timeline { start: Instant::now(), events: Arc::clone(&events) };
     let outcome = tracing::subscriber::with_default(Registry::default().with(timeline).with(log()), work);

@@ -6,11 +6,15 @@ use std::path::PathBuf;
 use cubin::Arch;
 
 use super::messages::Messages;
-use crate::diagnostics::{Diagnostics, Failure, Outcome, Severity, catalogue};
-use crate::input::{self, Packed, Storage, standalone};
-use crate::link::Link;
-use crate::options::Options;
-use crate::pipeline::{Inspection, Pipeline, Request};
+use crate::base::Context;
+use crate::base::diagnostics::{Diagnostics, Failure, Outcome, Severity, catalogue};
+use crate::base::options::Options;
+use crate::base::storage::{Access, Storage};
+use crate::base::workers::Workers;
+use crate::driver;
+use crate::driver::pipeline::{Pipeline, Request};
+use crate::input::{self, Packed};
+use crate::model;
 
 /// Check the machine code in cubins, fatbins, objects, archives, libraries and programs for hazards.
 #[derive(clap::Parser)]
@@ -29,17 +33,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
-    let pipeline =
-        super::session::configure(&arguments.messages, Request::of_pass("verify"), diagnostics, true)
-            .map_err(|problem| diagnostics.fatal(problem))?;
+    let pipeline = super::session::configure(&arguments.messages, Request::of_checks(), diagnostics, true)
+        .map_err(|problem| diagnostics.fatal(problem))?;
     let outcome = arguments.verify(&pipeline, diagnostics);
     super::session::conclude(outcome, diagnostics, arguments.messages.trap_into_debugger)
 }
 
 impl Arguments {
     fn verify(&self, pipeline: &Pipeline, diagnostics: &Diagnostics<'_>) -> Outcome {
+        let workers = Workers::new(self.threads);
         for path in &self.files {
-            let storage = Storage::default();
+            let storage = Storage::new(Access::Map);
             let mut cubins = input::cubins(&storage, path).map_err(|problem| diagnostics.fatal(problem))?;
             cubins.retain(|cubin| self.arch.is_none_or(|arch| arch.number == cubin.arch_number));
             if cubins.is_empty() {
@@ -49,7 +53,7 @@ impl Arguments {
                 ));
             }
             for cubin in &cubins {
-                if self.check(cubin, pipeline, diagnostics) == Err(Failure::Fatal) {
+                if self.check(cubin, pipeline, &workers, diagnostics) == Err(Failure::Fatal) {
                     return Err(Failure::Fatal);
                 }
             }
@@ -57,21 +61,22 @@ impl Arguments {
         diagnostics.stop_at(Severity::DeferredError)
     }
 
-    fn check(&self, packed: &Packed<'_>, pipeline: &Pipeline, diagnostics: &Diagnostics<'_>) -> Outcome {
-        if let Err(why) = crate::code::isa(packed.arch_number) {
+    fn check(
+        &self,
+        packed: &Packed<'_>,
+        pipeline: &Pipeline,
+        workers: &Workers,
+        diagnostics: &Diagnostics<'_>,
+    ) -> Outcome {
+        if let Err(why) = model::isa(packed.arch_number) {
             diagnostics
                 .emit(catalogue::UNKNOWN_ARCH.with(format!("Skipped a cubin in '{}': {why}", packed.name)));
             return Ok(());
         }
         let options = Options::for_rewrite(Arch::plain(packed.arch_number), None, self.threads);
-        let storage = Storage::default();
-        let mut link = Link::new(&options, diagnostics, &storage);
-        let cubin = packed
-            .unpack(&storage)
-            .and_then(|image| standalone::read(image, &packed.name, &link.names, &storage.arena()));
-        let bad =
-            |why| catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {why}", packed.name));
-        (link.program, link.is_rewrite) = (cubin.map_err(|why| diagnostics.fatal(bad(why)))?.program, true);
-        pipeline.rewrite(&mut link, &Inspection::default())
+        let storage = Storage::new(Access::Map);
+        let context = Context { options: &options, diagnostics, storage: &storage, workers };
+        let mut loaded = packed.load(context).map_err(|problem| diagnostics.fatal(problem))?;
+        driver::check_finished(&mut loaded, pipeline)
     }
 }

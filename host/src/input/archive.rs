@@ -7,9 +7,9 @@ use std::path::Path;
 use object::archive::{MAGIC, THIN_MAGIC};
 use object::read::archive::ArchiveFile;
 
-use super::Storage;
 use super::source::{Source, unreadable};
-use crate::diagnostics::Diagnostic;
+use crate::base::diagnostics::Diagnostic;
+use crate::base::storage::Storage;
 
 pub fn is_archive(data: &[u8]) -> bool {
     data.starts_with(&MAGIC) || data.starts_with(&THIN_MAGIC)

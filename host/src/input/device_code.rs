@@ -10,7 +10,7 @@ use super::skipped::Skip;
 use super::source::Source;
 use super::unit::{Code, Piece, Reader, Unit};
 use super::{format, module, pick};
-use crate::diagnostics::{Diagnostic, catalogue, text};
+use crate::base::diagnostics::{Diagnostic, catalogue, text};
 use crate::model::Program;
 
 impl<'a> Reader<'_, 'a> {
@@ -25,7 +25,7 @@ impl<'a> Reader<'_, 'a> {
             // The piece may yet be left out, and then its faults do not count.
             let piece = self.fatbin(source, &entries).unwrap_or_else(Piece::failed);
             if matches!(piece.code, Code::Unfit(_)) {
-                unit.skipped = Some(Skip::NoCode(self.link.options.arch));
+                unit.skipped = Some(Skip::NoCode(self.loaded.options.arch));
             }
             unit.pieces.push(match piece.code {
                 Code::Unfit(warning) if !source.is_member => Piece::failed(warning),
@@ -36,13 +36,13 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn fatbin(&self, source: &Source<'_>, entries: &[Entry<'_>]) -> Result<Piece<'a>, Diagnostic> {
-        let target = self.link.options.arch;
+        let target = self.loaded.options.arch;
         if let Some(entry) = pick::best_ir(entries, target).filter(|_| self.takes_ir) {
             return Ok(Piece::of(Code::Ir(self.ir(source, entry, entries)?)));
         }
         let best = pick::best_entry(entries, target, || {
-            *self.link.inputs.toolkit_release.get_or_init(|| {
-                self.link.options.toolkit.ask_release().answer().unwrap_or(Release::REFERENCE)
+            *self.loaded.inputs.toolkit_release.get_or_init(|| {
+                self.loaded.options.toolkit.ask_release().answer().unwrap_or(Release::REFERENCE)
             })
         });
         if let Some(rival) = pick::unknown_rival(entries, best, target) {
@@ -75,9 +75,9 @@ impl<'a> Reader<'_, 'a> {
             let image = cubin.contents().map_err(|error| source.bad(error))?;
             let file = elf::File::parse(&image).map_err(|error| source.bad(error))?;
             let module =
-                module::read(&file, Default::default(), &source.name, false, &self.link.names, &self.arena);
+                module::read(&file, Default::default(), &source.name, false, &self.loaded.names, &self.arena);
             ir.declarations =
-                Declaration::all_in(&module.map_err(|error| source.refuse(error))?, &self.link.names);
+                Declaration::all_in(&module.map_err(|error| source.refuse(error))?, &self.loaded.names);
         }
         Ok(ir)
     }
@@ -94,7 +94,7 @@ impl<'a> Reader<'_, 'a> {
         let _span = tracing::info_span!("ptxas", file = source.name).entered();
         let ptx = Ptx { file: &source.name, text, options, arch, is_whole: false };
         let mut piece = Piece::default();
-        let image = ptx::compile(&ptx, self.link.options, &mut piece.diagnostics);
+        let image = ptx::compile(&ptx, self.loaded.options, &mut piece.diagnostics);
         match image.and_then(|image| self.cubin(source, &image)) {
             Ok(module) => piece.code = Code::Module(module),
             Err(problem) => piece.diagnostics.push(problem),
@@ -103,7 +103,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     pub(super) fn cubin(&self, source: &Source<'_>, image: &[u8]) -> Result<Program<'a>, Diagnostic> {
-        let (name, target) = (&source.name, self.link.options.arch);
+        let (name, target) = (&source.name, self.loaded.options.arch);
         let file = elf::File::parse(image).map_err(|error| source.bad(error))?;
         if !file.is_cuda() {
             return Err(source.bad("its fatbin holds an ELF file that is not a cubin"));
@@ -126,10 +126,16 @@ impl<'a> Reader<'_, 'a> {
             return Err(catalogue::UNSUPPORTED.with(problem).unsupported());
         }
         let lasting = self.lasting.find(image).unwrap_or_default();
-        let module =
-            module::read(&file, lasting, name, self.link.format.has_capsule, &self.link.names, &self.arena)
-                .map_err(|error| source.refuse(error))?;
-        format::check_newer(&module, self.link.options.newest_input)?;
+        let module = module::read(
+            &file,
+            lasting,
+            name,
+            self.loaded.format.has_capsule,
+            &self.loaded.names,
+            &self.arena,
+        )
+        .map_err(|error| source.refuse(error))?;
+        format::check_newer(&module, self.loaded.options.newest_input)?;
         Ok(module)
     }
 }

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use super::skipped::Skip;
 use super::unit::{Code, Unit};
 use super::{RUNTIME_ID, files};
-use crate::diagnostics::{Diagnostic, catalogue, text};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue, text};
+use crate::input::Loaded;
 use crate::model::{NameId, Program};
 
 /// A name that only a module which was left out defines, with that module's file.
@@ -84,14 +84,14 @@ fn is_same(first: &Code<'_>, second: &Code<'_>) -> bool {
 }
 
 /// A warning for each object of the link that a shared library on the line has device-linked too.
-pub fn check_shared_libraries(link: &Link<'_>, units: &[Unit<'_>]) -> Vec<Diagnostic> {
+pub fn check_shared_libraries(loaded: &Loaded<'_>, units: &[Unit<'_>]) -> Vec<Diagnostic> {
     let mut libraries: HashMap<String, String> = HashMap::default();
     for unit in units.iter().filter(|unit| !unit.is_host_object) {
         libraries.extend(unit.linked_ids.iter().map(|id| (id.clone(), unit.name.clone())));
     }
     // The host's linker prefers these to the archives. One that cannot be read is for it to report.
-    for path in link.options.libraries.iter().filter_map(|name| files::find_shared(link.options, name)) {
-        let Ok(bytes) = link.storage.open(&path) else { continue };
+    for path in loaded.options.libraries.iter().filter_map(|name| files::find_shared(loaded.options, name)) {
+        let Ok(bytes) = loaded.storage.open(&path) else { continue };
         let Ok(parts) = elf::File::parse(bytes.data).and_then(|file| DeviceParts::read(&file)) else {
             continue;
         };

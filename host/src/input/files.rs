@@ -1,12 +1,15 @@
 //! Which files the command line stands for.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::archive;
 use super::skipped::{Skip, Skipped};
 use super::source::Source;
-use super::{Storage, archive};
-use crate::options::Options;
+use crate::base::options::Options;
+use crate::base::storage::{Access, Storage};
 
 fn find_in(folders: &[PathBuf], name: &str) -> Option<PathBuf> {
     folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
@@ -48,11 +51,13 @@ pub fn thin_members(path: &Path) -> Option<Vec<PathBuf>> {
     if !path.is_file() {
         return None;
     }
-    let storage = Storage::default();
-    let source = Source::open(&storage, path).ok()?;
-    if !source.bytes.data.starts_with(&object::archive::THIN_MAGIC) {
+    let mut magic = [0; object::archive::THIN_MAGIC.len()];
+    File::open(path).ok()?.read_exact(&mut magic).ok()?;
+    if magic != object::archive::THIN_MAGIC {
         return None;
     }
+    let storage = Storage::new(Access::Read);
+    let source = Source::open(&storage, path).ok()?;
     Some(archive::members(&storage, &source).ok()??.into_iter().map(|member| member.path).collect())
 }
 

@@ -2,15 +2,16 @@
 
 use cubin::{Release, compat};
 
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::input::Loaded;
 use crate::model::{Module, Program};
 
 /// `toolkit` is the release of the toolkit in use, if there is one.
-pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
-    let modules = &link.program.modules;
+pub fn settle(loaded: &mut Loaded<'_>, toolkit: Option<Release>) {
+    let modules = &loaded.program.modules;
     let newest = modules.iter().rev().max_by_key(|module| module.note.release);
-    link.format.release = newest.map(|module| module.note.release).max(toolkit).unwrap_or(Release::REFERENCE);
+    loaded.format.release =
+        newest.map(|module| module.note.release).max(toolkit).unwrap_or(Release::REFERENCE);
     if let Some(module) = newest.filter(|module| module.note.release > Release::NEWEST_KNOWN) {
         let text = format!(
             "Input file '{}' is from CUDA {}, and the newest release that warpld knows is {}",
@@ -18,7 +19,7 @@ pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
             module.note.release,
             Release::NEWEST_KNOWN
         );
-        link.diagnostics.emit(
+        loaded.diagnostics.emit(
             catalogue::UNCHECKED_RELEASE
                 .with(text)
                 .note("it is linked, since it holds nothing that warpld does not know"),
@@ -27,7 +28,7 @@ pub fn settle(link: &mut Link<'_>, toolkit: Option<Release>) {
     // What a pass adds has no image of its own, and serves both.
     let lacks_capsule = |module: &&Module<'_>| module.mercury.is_none() && module.size != 0;
     if let Some(module) = modules.iter().find(lacks_capsule) {
-        link.drop_capsule(&format!("limitations in input file {}", module.name));
+        loaded.drop_capsule(&format!("limitations in input file {}", module.name));
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::skipped::Skip;
 use super::source::Source;
 use super::unit::{Code, Piece, Reader, Unit, host_lto};
-use crate::diagnostics::{Diagnostic, text};
+use crate::base::diagnostics::{Diagnostic, text};
 use crate::model::{NameId, Program, Symbol, SymbolKind};
 
 impl<'a> Reader<'_, 'a> {

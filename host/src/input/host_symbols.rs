@@ -5,27 +5,27 @@ use foldhash::{HashMap, HashSet};
 
 use super::source::Source;
 use super::{archive, files};
-use crate::link::Link;
+use crate::input::Loaded;
 
 /// Calls `visit` with the name and the symbols of each host object and shared library on the line.
-pub fn for_each_file(link: &Link<'_>, mut visit: impl FnMut(&str, &[HostSymbol<'_>])) {
-    let mut paths = files::paths(link.options, &mut Vec::new());
-    for library in &link.options.libraries {
-        if files::find_library(&link.options.library_paths, library).is_none() {
-            paths.extend(files::find_shared(link.options, library));
+pub fn for_each_file(loaded: &Loaded<'_>, mut visit: impl FnMut(&str, &[HostSymbol<'_>])) {
+    let mut paths = files::paths(loaded.options, &mut Vec::new());
+    for library in &loaded.options.libraries {
+        if files::find_library(&loaded.options.library_paths, library).is_none() {
+            paths.extend(files::find_shared(loaded.options, library));
         }
     }
     for path in paths {
         // Whatever cannot be read has been reported, or is of no concern to a device link.
-        let source = match link.inputs_in_memory.get(path.as_path()) {
+        let source = match loaded.inputs.in_memory.get(path.as_path()) {
             Some(&bytes) => Source::new(&path, bytes.into()),
             None if !path.is_file() => continue,
-            None => match Source::open(link.storage, &path) {
+            None => match Source::open(loaded.storage, &path) {
                 Ok(source) => source,
                 Err(_) => continue,
             },
         };
-        let members = archive::members(link.storage, &source).unwrap_or_default();
+        let members = archive::members(loaded.storage, &source).unwrap_or_default();
         for source in members.unwrap_or_else(|| vec![source]) {
             let is_host_file = cubin::elf::File::parse(source.bytes.data).is_ok_and(|file| !file.is_cuda());
             if is_host_file && let Ok(symbols) = host::symbols(source.bytes.data) {
@@ -37,9 +37,9 @@ pub fn for_each_file(link: &Link<'_>, mut visit: impl FnMut(&str, &[HostSymbol<'
 }
 
 /// Those of the archive members named `candidates` that define a symbol which some other input uses.
-pub fn used_members(link: &Link<'_>, candidates: &HashSet<String>) -> HashSet<String> {
+pub fn used_members(loaded: &Loaded<'_>, candidates: &HashSet<String>) -> HashSet<String> {
     let (mut definers, mut used) = (HashMap::default(), HashSet::default());
-    for_each_file(link, |file, symbols| {
+    for_each_file(loaded, |file, symbols| {
         let is_candidate = candidates.contains(file);
         for symbol in symbols.iter().filter(|symbol| !symbol.is_local) {
             if is_candidate && symbol.is_defined {

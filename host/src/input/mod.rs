@@ -1,5 +1,6 @@
 //! The `load` phase: from the paths on the command line to the program model.
 
+mod added;
 mod archive;
 mod device_code;
 mod earlier_links;
@@ -7,14 +8,13 @@ pub mod files;
 mod format;
 mod host_object;
 pub mod host_symbols;
+mod loaded;
 mod lto;
 mod module;
 mod pick;
 mod ptx;
 mod skipped;
 mod source;
-pub mod standalone;
-mod storage;
 mod unit;
 mod unpack;
 
@@ -26,15 +26,18 @@ use cubin::elf::Home;
 use cubin::host::ReferenceList;
 use foldhash::{HashMap, HashSet};
 
+pub use added::NewSection;
+pub use loaded::{Finished, Loaded};
 pub use skipped::{Skip, Skipped};
 use source::Source;
 pub use source::unreadable;
-pub use storage::{Bytes, Storage};
 use unit::{Code, Reader, Unit};
 pub use unpack::{Packed, cubins};
 
-use crate::diagnostics::{Diagnostic, Outcome, catalogue};
-use crate::link::Link;
+use crate::base::Context;
+use crate::base::diagnostics::{Diagnostic, Outcome, catalogue};
+use crate::base::storage::Bytes;
+
 use crate::model::{Program, Provider};
 
 /// The file of cudadevrt.
@@ -42,70 +45,75 @@ const RUNTIME: &str = "libcudadevrt.a";
 /// Part of the module id of its one object.
 pub const RUNTIME_ID: &str = "_cuda_device_runtime_cu_";
 
-/// What the inputs say beyond their device code.
-#[derive(Default)]
-pub struct Inputs {
-    /// Set once a choice among a fatbin's entries has depended on it.
-    toolkit_release: std::sync::OnceLock<cubin::Release>,
-    /// The ids under which host code registers the modules, in link order.
-    pub module_ids: Vec<String>,
-    /// Glob patterns for the kernels that host code names, and under LTO for the variables. `None` if
-    /// some input might name any.
-    pub references: Option<Vec<(ReferenceList, Vec<u8>)>>,
-    /// The output, if LTO has made it and left nothing to link.
-    pub finished: Option<Vec<u8>>,
-    pub skipped: Vec<Skipped>,
-    pub left_out: earlier_links::LeftOut,
-    /// Whether cudadevrt is on the command line.
-    pub is_runtime_offered: bool,
-    /// cudadevrt, if it was offered and not needed.
-    pub dropped_runtime: Option<PathBuf>,
-    /// The files that passes have added.
-    pub added: Vec<PathBuf>,
+/// Reads all inputs in parallel. `in_memory` are those that the caller holds, by the names that stand for them.
+/// `has_passes` tells LTO that its result has to be linked, and cannot be the output itself.
+pub fn load<'a>(
+    context: Context<'a>,
+    in_memory: HashMap<&'a Path, &'a [u8]>,
+    has_passes: bool,
+) -> Outcome<Loaded<'a>> {
+    let mut loaded = Loaded::empty(context);
+    loaded.inputs.in_memory = in_memory;
+    read_inputs(&mut loaded, has_passes)?;
+    Ok(loaded)
 }
 
-/// Reads all inputs in parallel.
-pub fn load(link: &mut Link<'_>) -> Outcome {
-    let query = link.options.toolkit.ask_release();
-    let paths = files::paths(link.options, &mut link.inputs.skipped);
+/// Reads one finished cubin, whose layout is fixed. `name` is what messages call it.
+pub fn load_finished<'a>(context: Context<'a>, image: Bytes<'a>, name: &str) -> cubin::Result<Loaded<'a>> {
+    let file = cubin::elf::File::parse(image.data)?;
+    let mut loaded = Loaded::empty(context);
+    let (program, finished) =
+        module::read_finished(&file, image, name, &loaded.names, &context.storage.arena())?;
+    let module = &program.modules[0];
+    loaded.format.release = module.note.release;
+    loaded.format.is_relocatable = !module.is_linked;
+    loaded.format.has_capsule &= file.has_capsule();
+    (loaded.program, loaded.finished) = (program, Some(finished));
+    Ok(loaded)
+}
+
+fn read_inputs(loaded: &mut Loaded<'_>, has_passes: bool) -> Outcome {
+    let Context { options, workers, .. } = loaded.context;
+    let query = loaded.options.toolkit.ask_release();
+    let paths = files::paths(options, &mut loaded.inputs.skipped);
     let (runtime, ordinary): (Vec<_>, Vec<_>) =
-        paths.iter().enumerate().partition(|(_, path)| is_device_runtime(link, path));
-    link.inputs.is_runtime_offered = !runtime.is_empty();
-    let mut units = read_files(link, &ordinary, link.options.compilers.lto.is_some());
+        paths.iter().enumerate().partition(|(_, path)| is_device_runtime(loaded, path));
+    loaded.inputs.is_runtime_offered = !runtime.is_empty();
+    let mut units = read_files(loaded, &ordinary, loaded.options.compilers.lto.is_some());
     let release = query.answer();
-    link.inputs.references = references(&units);
+    loaded.inputs.references = references(&units);
 
     // Without a registration file no host code follows, and nvlink links each module that it is given.
     let mut linked_ids = HashMap::default();
-    if link.options.registration_file.is_some() {
+    if loaded.options.registration_file.is_some() {
         linked_ids = earlier_links::linked_ids(&units);
-        earlier_links::leave_out(&mut units, &linked_ids, &mut link.inputs.left_out);
-        link.diagnostics.emit_all(earlier_links::check_shared_libraries(link, &units))?;
-        link.diagnostics.emit_all(earlier_links::register_once(&mut units))?;
+        earlier_links::leave_out(&mut units, &linked_ids, &mut loaded.inputs.left_out);
+        loaded.diagnostics.emit_all(earlier_links::check_shared_libraries(loaded, &units))?;
+        loaded.diagnostics.emit_all(earlier_links::register_once(&mut units))?;
     }
-    link.diagnostics.emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))?;
-    report_unfit_members(link, &mut units);
-    if link.options.compilers.lto.is_some() {
-        optimise(link, &mut units, release.unwrap_or(Release::REFERENCE))?;
+    loaded.diagnostics.emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))?;
+    report_unfit_members(loaded, &mut units);
+    if loaded.options.compilers.lto.is_some() {
+        optimise(loaded, &mut units, release.unwrap_or(Release::REFERENCE), has_passes)?;
     }
 
-    if link.options.keep_system_libraries
-        || runtime.first().is_some_and(|&(at, _)| needs_runtime(link, &units, at))
+    if loaded.options.keep_system_libraries
+        || runtime.first().is_some_and(|&(at, _)| needs_runtime(loaded, &units, at))
     {
-        let mut runtime = read_files(link, &runtime, false);
-        earlier_links::leave_out(&mut runtime, &linked_ids, &mut link.inputs.left_out);
-        if let Some(patterns) = &mut link.inputs.references {
+        let mut runtime = read_files(loaded, &runtime, false);
+        earlier_links::leave_out(&mut runtime, &linked_ids, &mut loaded.inputs.left_out);
+        if let Some(patterns) = &mut loaded.inputs.references {
             patterns.extend(references(&runtime).into_iter().flatten());
         }
         units.extend(runtime);
         units.sort_by_key(|unit| unit.position);
     } else {
-        link.inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
+        loaded.inputs.dropped_runtime = runtime.first().map(|(_, path)| path.to_path_buf());
     }
 
     let mut diagnostics: Vec<_> = units.iter_mut().flat_map(Unit::take_diagnostics).collect();
-    link.inputs.skipped.extend(units.iter_mut().filter_map(Unit::take_skipped));
-    if link.options.registration_file.is_some()
+    loaded.inputs.skipped.extend(units.iter_mut().filter_map(Unit::take_skipped));
+    if loaded.options.registration_file.is_some()
         && release.is_some_and(|release| release.conventions().mentions_bare_inputs)
     {
         diagnostics.extend(units.iter().filter(|unit| unit.lacks_host_code()).map(|unit| {
@@ -116,27 +124,31 @@ pub fn load(link: &mut Link<'_>) -> Outcome {
         }));
     }
     let (modules, module_ids) = modules_and_ids(units);
-    link.inputs.module_ids = module_ids;
-    if link.inputs.finished.is_some() {
+    loaded.inputs.module_ids = module_ids;
+    if loaded.inputs.lto_output.is_some() {
         // nvlink registers a whole program's modules backwards.
-        link.inputs.module_ids.reverse();
+        loaded.inputs.module_ids.reverse();
     } else {
-        link.program.append(modules, link.workers);
+        loaded.program.append(modules, workers);
     }
-    let listed = link.program.modules.iter().filter(|_| link.options.list_inputs);
+    let listed = loaded.program.modules.iter().filter(|_| loaded.options.list_inputs);
     diagnostics
         .extend(listed.map(|module| catalogue::INPUT_LINKED.with(format!("linking '{}'", module.name))));
     diagnostics
-        .extend(link.inputs.skipped.iter().map(|input| catalogue::INPUT_SKIPPED.with(input.to_string())));
-    link.diagnostics.emit_all(diagnostics)?;
-    format::settle(link, release);
+        .extend(loaded.inputs.skipped.iter().map(|input| catalogue::INPUT_SKIPPED.with(input.to_string())));
+    loaded.diagnostics.emit_all(diagnostics)?;
+    format::settle(loaded, release);
     Ok(())
 }
 
 fn modules_and_ids(units: Vec<Unit<'_>>) -> (Vec<Program<'_>>, Vec<String>) {
     let (mut modules, mut ids, mut included_ids) = (Vec::new(), Vec::new(), Vec::new());
     for piece in units.into_iter().flat_map(|unit| unit.pieces) {
-        if piece.is_included { &mut included_ids } else { &mut ids }.extend(piece.id);
+        if piece.is_included {
+            included_ids.extend(piece.id);
+        } else {
+            ids.extend(piece.id);
+        }
         if let Code::Module(module) = piece.code {
             modules.push(module);
         }
@@ -147,15 +159,15 @@ fn modules_and_ids(units: Vec<Unit<'_>>) -> (Vec<Program<'_>>, Vec<String>) {
 }
 
 /// nvlink decides when it comes to cudadevrt, which is at `position`. Later inputs can need it too.
-fn needs_runtime(link: &Link<'_>, units: &[Unit<'_>], position: usize) -> bool {
+fn needs_runtime(loaded: &Loaded<'_>, units: &[Unit<'_>], position: usize) -> bool {
     let earlier = &units[..units.partition_point(|unit| unit.position < position)];
-    leaves_undefined(link, earlier.iter().flat_map(Unit::modules))
-        || earlier.len() < units.len() && leaves_undefined(link, units.iter().flat_map(Unit::modules))
+    leaves_undefined(loaded, earlier.iter().flat_map(Unit::modules))
+        || earlier.len() < units.len() && leaves_undefined(loaded, units.iter().flat_map(Unit::modules))
 }
 
 /// An archive may hold members for other architectures, and nvlink passes over these in silence. That is
 /// worth a warning if nothing else is linked, and a mention if the program's host code uses the member.
-fn report_unfit_members(link: &Link<'_>, units: &mut [Unit<'_>]) {
+fn report_unfit_members(loaded: &Loaded<'_>, units: &mut [Unit<'_>]) {
     let (mut unfit, mut has_code) = (Vec::new(), false);
     for unit in units {
         for piece in &mut unit.pieces {
@@ -166,22 +178,27 @@ fn report_unfit_members(link: &Link<'_>, units: &mut [Unit<'_>]) {
             }
         }
     }
-    if unfit.is_empty() || !link.diagnostics.shows(&catalogue::NO_CODE_FOR_ARCH) {
+    if unfit.is_empty() || !loaded.diagnostics.shows(&catalogue::NO_CODE_FOR_ARCH) {
         return;
     }
     let names: HashSet<_> = unfit.iter().map(|(name, _)| name.clone()).collect();
-    let used = if has_code { host_symbols::used_members(link, &names) } else { HashSet::default() };
+    let used = if has_code { host_symbols::used_members(loaded, &names) } else { HashSet::default() };
     for (name, warning) in unfit {
         if !has_code {
-            link.diagnostics.emit(warning);
+            loaded.diagnostics.emit(warning);
         } else if used.contains(&name) {
-            link.diagnostics.emit(catalogue::MEMBER_WITHOUT_CODE.with(warning.text).notes(warning.notes));
+            loaded.diagnostics.emit(catalogue::MEMBER_WITHOUT_CODE.with(warning.text).notes(warning.notes));
         }
     }
 }
 
 /// Compiles the units' LTO IR, and puts the result where the last of it was.
-fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<Unit<'a>>, release: Release) -> Outcome {
+fn optimise<'a>(
+    loaded: &mut Loaded<'a>,
+    units: &mut Vec<Unit<'a>>,
+    release: Release,
+    has_passes: bool,
+) -> Outcome {
     let (mut ir, mut last, mut messages) = (Vec::new(), 0, Vec::new());
     for (index, unit) in units.iter_mut().enumerate() {
         for piece in &mut unit.pieces {
@@ -199,95 +216,68 @@ fn optimise<'a>(link: &mut Link<'a>, units: &mut Vec<Unit<'a>>, release: Release
         }
     }
     if ir.is_empty() {
-        messages.push(if link.options.compilers.emit_ptx {
+        messages.push(if loaded.options.compilers.emit_ptx {
             catalogue::BAD_OPTION.with("-emit-ptx has nothing to write because no LTO objects found")
         } else {
             catalogue::NO_LTO_INPUT.with("Ignoring -dlto option because no LTO objects found")
         });
-        return link.diagnostics.emit_all(messages);
+        return loaded.diagnostics.emit_all(messages);
     }
     let is_all_code = messages.is_empty();
     let _span = tracing::info_span!("lto").entered();
-    link.diagnostics.progress.begin("link-time optimisation");
-    match lto::compile(link, &ir, is_all_code, &mut messages) {
-        Ok(lto::Product::Finished(output)) => link.inputs.finished = Some(output),
+    loaded.diagnostics.progress.begin("link-time optimisation");
+    match lto::compile(loaded, &ir, is_all_code, has_passes, &mut messages) {
+        Ok(lto::Product::Finished(output)) => loaded.inputs.lto_output = Some(output),
         Ok(lto::Product::Relocatable(cubin)) => {
             let is_plain = release.conventions().links_lto_as_plain_cubin;
-            link.inputs.references.take_if(|_| is_plain && !is_all_code);
+            loaded.inputs.references.take_if(|_| is_plain && !is_all_code);
             let place = if is_plain { 0 } else { last };
             let mut unit =
-                Reader::new(link, false).read(&Source::new(lto::NAME.as_ref(), link.storage.keep(cubin)));
+                Reader::new(loaded, false).read(&Source::new(lto::NAME.as_ref(), loaded.storage.keep(cubin)));
             unit.position = units[place].position;
             unit.pieces.retain(|piece| piece.id.is_none());
             units.insert(place, unit);
         }
         Err(problem) => messages.push(problem),
     }
-    link.diagnostics.emit_all(messages)
+    loaded.diagnostics.emit_all(messages)
 }
 
-/// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
-/// lists in force.
-pub fn add(link: &mut Link<'_>, path: &Path) -> Result<(), String> {
-    link.inputs.added.push(path.into());
-    append(link, path)?;
-    if link.inputs.dropped_runtime.is_some() && leaves_undefined(link, std::iter::once(&link.program)) {
-        let runtime = link.inputs.dropped_runtime.take().unwrap_or_default();
-        let module_ids = append(link, &runtime)?;
-        link.inputs.module_ids.extend(module_ids);
-    }
-    format::settle(link, Some(link.format.release));
-    Ok(())
-}
-
-/// Adds a file's modules to the program, and returns their ids.
-fn append(link: &mut Link<'_>, path: &Path) -> Result<Vec<String>, String> {
-    let mut units = read_files(link, &[(0, &path.to_owned())], false);
-    link.diagnostics
-        .emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))
-        .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
-    let (modules, module_ids) = modules_and_ids(units);
-    if modules.is_empty() {
-        return Err(format!("'{}' has no relocatable device code for {}", path.display(), link.options.arch));
-    }
-    link.program.append(modules, link.workers);
-    Ok(module_ids)
-}
-
-fn is_device_runtime(link: &Link<'_>, path: &Path) -> bool {
-    path.file_name() == Some(RUNTIME.as_ref()) && (link.inputs_in_memory.contains_key(path) || path.is_file())
+fn is_device_runtime(loaded: &Loaded<'_>, path: &Path) -> bool {
+    path.file_name() == Some(RUNTIME.as_ref())
+        && (loaded.inputs.in_memory.contains_key(path) || path.is_file())
 }
 
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
-fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<Unit<'a>> {
+fn read_files<'a>(loaded: &Loaded<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<Unit<'a>> {
     #[expect(clippy::large_enum_variant, reason = "nearly every file is the large one")]
     enum Opened<'a> {
         Read(Unit<'a>),
         Archive(Vec<Source<'a>>),
     }
-    let reader = || Reader::new(link, takes_ir);
+    let reader = || Reader::new(loaded, takes_ir);
     let open = |reader: &mut Reader<'_, 'a>, buffer: &mut Vec<u8>, path: &Path| -> Result<_, Diagnostic> {
-        let lasting = match link.inputs_in_memory.get(path) {
+        let lasting = match loaded.inputs.in_memory.get(path) {
             Some(&bytes) => Some(bytes.into()),
-            None => link
+            None => loaded
                 .storage
                 .open_or_read(path, buffer)
                 .map_err(|error| unreadable(&path.display().to_string(), &error))?,
         };
         let Some(bytes) =
-            lasting.or_else(|| archive::is_archive(buffer).then(|| link.storage.keep(take(buffer))))
+            lasting.or_else(|| archive::is_archive(buffer).then(|| loaded.storage.keep(take(buffer))))
         else {
             return Ok(Opened::Read(reader.read_transient(&Source::new(path, buffer[..].into()))));
         };
         let source = Source::new(path, bytes);
-        Ok(match archive::members(link.storage, &source)? {
+        Ok(match archive::members(loaded.storage, &source)? {
             Some(members) => Opened::Archive(members),
             None => Opened::Read(reader.read(&source)),
         })
     };
-    let progress = &link.diagnostics.progress;
+    let progress = &loaded.diagnostics.progress;
     progress.expect(files.len());
-    let opened = link.workers.map_with(
+    let opened = loaded.workers.map_with(
         files,
         1,
         || (reader(), Vec::new()),
@@ -306,7 +296,7 @@ fn read_files<'a>(link: &Link<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) 
         }
     }
     progress.expect(members.len());
-    units.extend(link.workers.map_with(&members, 1, reader, |reader, (position, source)| Unit {
+    units.extend(loaded.workers.map_with(&members, 1, reader, |reader, (position, source)| Unit {
         position: *position,
         ..progress.count(|| reader.read(source))
     }));
@@ -325,13 +315,15 @@ fn references(units: &[Unit<'_>]) -> Option<Vec<(ReferenceList, Vec<u8>)>> {
 
 /// Whether some name is mentioned that neither these parts nor the driver define.
 fn leaves_undefined<'p, 'a: 'p>(
-    link: &Link<'_>,
+    loaded: &Loaded<'_>,
     parts: impl Iterator<Item = &'p Program<'a>> + Clone,
 ) -> bool {
     let symbols = || parts.clone().flat_map(|part| &part.symbols);
-    let mut defined = vec![false; link.names.count()];
+    let mut defined = vec![false; loaded.names.count()];
     for symbol in symbols().filter(|symbol| symbol.home != Home::Undefined) {
-        symbol.key.inspect(|key| defined[key.index()] = true);
+        if let Some(key) = symbol.key {
+            defined[key.index()] = true;
+        }
     }
     symbols().any(|symbol| {
         symbol.key.is_some_and(|key| !defined[key.index()]) && symbol.provider() == Provider::Nobody

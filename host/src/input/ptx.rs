@@ -8,9 +8,9 @@ use std::process::Command;
 
 use cubin::Arch;
 
-use crate::child;
-use crate::diagnostics::{Diagnostic, catalogue, cause};
-use crate::options::Options;
+use crate::base::child;
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::options::Options;
 
 /// One PTX module.
 pub struct Ptx<'p> {

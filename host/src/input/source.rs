@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Bytes, Storage};
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::storage::{Bytes, Storage};
 
 pub struct Source<'a> {
     /// As messages name it.

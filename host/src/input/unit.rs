@@ -9,8 +9,8 @@ use super::lto::Ir;
 use super::skipped::{Skip, Skipped};
 use super::source::Source;
 use super::{Bytes, archive};
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::input::Loaded;
 use crate::model::Program;
 
 /// What one source adds to the link.
@@ -83,7 +83,7 @@ impl<'a> Unit<'a> {
 
 /// One thread's means of reading sources.
 pub struct Reader<'l, 'a> {
-    pub(super) link: &'l Link<'a>,
+    pub(super) loaded: &'l Loaded<'a>,
     pub(super) arena: Member<'a>,
     /// Whether LTO IR is used in preference to other code.
     pub(super) takes_ir: bool,
@@ -92,8 +92,8 @@ pub struct Reader<'l, 'a> {
 }
 
 impl<'l, 'a> Reader<'l, 'a> {
-    pub fn new(link: &'l Link<'a>, takes_ir: bool) -> Self {
-        Self { link, arena: link.storage.arena(), takes_ir, lasting: Bytes::default() }
+    pub fn new(loaded: &'l Loaded<'a>, takes_ir: bool) -> Self {
+        Self { loaded, arena: loaded.storage.arena(), takes_ir, lasting: Bytes::default() }
     }
 
     pub fn read(&mut self, source: &Source<'a>) -> Unit<'a> {
@@ -105,7 +105,7 @@ impl<'l, 'a> Reader<'l, 'a> {
     pub fn read_transient(&self, source: &Source<'_>) -> Unit<'a> {
         let unit = self.unit(source);
         let sections = unit.modules().flat_map(|module| &module.sections);
-        self.link.storage.count_copied(sections.map(|section| section.contents.len()).sum());
+        self.loaded.storage.count_copied(sections.map(|section| section.contents.len()).sum());
         unit
     }
 
@@ -133,7 +133,7 @@ impl<'l, 'a> Reader<'l, 'a> {
             unit.may_use_any_kernel = true;
             return Ok(());
         } else if source.has_extension("ptx") || ir::language(data) == Some(Language::Ptx) {
-            unit.pieces.push(self.ptx(source, data, &[], self.link.options.arch));
+            unit.pieces.push(self.ptx(source, data, &[], self.loaded.options.arch));
         } else {
             unit.skipped = Some(without_device_code(source)?);
             return Ok(());

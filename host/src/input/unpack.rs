@@ -6,8 +6,10 @@ use cubin::elf;
 use cubin::fatbin::{self, Entry, Kind};
 
 use super::source::Source;
-use super::{Bytes, Storage, archive};
-use crate::diagnostics::Diagnostic;
+use super::{Loaded, archive};
+use crate::base::Context;
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::base::storage::{Bytes, Storage};
 
 /// A cubin, which may still be compressed.
 pub struct Packed<'a> {
@@ -24,6 +26,18 @@ impl<'a> Packed<'a> {
         'a: 's,
     {
         self.entry.as_ref().map_or(Ok(self.file), |entry| Ok(storage.keep_part(self.file, entry.contents()?)))
+    }
+
+    /// Reads it as a finished cubin.
+    pub fn load<'l>(&self, context: Context<'l>) -> Result<Loaded<'l>, Diagnostic>
+    where
+        'a: 'l,
+    {
+        let loaded =
+            self.unpack(context.storage).and_then(|image| super::load_finished(context, image, &self.name));
+        loaded.map_err(|why| {
+            catalogue::BAD_INPUT.with(format!("Could not read input file '{}': {why}", self.name))
+        })
     }
 }
 

@@ -3,10 +3,10 @@
 use cubin::info::{self, Attribute};
 use index_vec::{IndexVec, index_vec};
 
-use super::Link;
 use super::graph::ComponentId;
-use crate::diagnostics::{Outcome, catalogue};
-use crate::explain::Explainer;
+use crate::base::diagnostics::catalogue;
+use crate::link::Pruned;
+use crate::link::explain::Explainer;
 use crate::model::{FunctionId, Provider, SymbolId};
 
 /// Flags that a kernel has if any function that it reaches has them.
@@ -23,7 +23,6 @@ const CTA_GROUPS: [Attribute; 2] = [Attribute::TCGEN05_1CTA_USED, Attribute::TCG
 
 const MAX_EXTERNS: usize = info::Record::MAX_PAYLOAD / size_of::<u32>();
 
-#[derive(Default)]
 pub struct Resources {
     places: IndexVec<FunctionId, Option<u32>>,
     /// In the order of [`Live::kernels`](super::prune::Live::kernels).
@@ -39,7 +38,7 @@ impl Resources {
     }
 
     /// A kernel's count with its callees', or another function's own.
-    pub fn barriers(&self, link: &Link<'_>, function: FunctionId) -> u8 {
+    pub fn barriers(&self, link: &Pruned<'_, '_>, function: FunctionId) -> u8 {
         self.of(function)
             .map(|needs| needs.barriers)
             .or(number(link, function, Attribute::NUM_BARRIERS))
@@ -58,7 +57,9 @@ pub struct Needs {
     pub stack: u32,
     /// The largest frame on that path, or a function that makes the sum unknown.
     pub stack_set_by: Option<FunctionId>,
-    /// The same for the hardware's call-return stack.
+    /// The part of the stack that passes have reserved, along the path on which that is largest.
+    pub reserved_stack: u32,
+    /// Like `stack`, for the hardware's call-return stack.
     pub return_stack: u32,
     /// A function's own, and for a kernel the sum over the functions reached.
     pub mbarriers: u16,
@@ -100,6 +101,7 @@ impl Needs {
         if other.stack > self.stack {
             (self.stack, self.stack_set_by) = (other.stack, other.stack_set_by);
         }
+        self.reserved_stack = self.reserved_stack.max(other.reserved_stack);
         self.return_stack = self.return_stack.max(other.return_stack);
         self.sparse_mma |= other.sparse_mma;
         self.counts_mbarriers |= other.counts_mbarriers;
@@ -121,30 +123,33 @@ fn add_sorted<T: Ord>(set: &mut Vec<T>, more: impl Iterator<Item = T>) {
     }
 }
 
-pub fn run(link: &mut Link<'_>) -> Outcome {
-    let kernels = if link.options.relocatable {
+pub fn run(link: &Pruned<'_, '_>) -> Resources {
+    let kernels = if link.format.is_relocatable {
         // Callees may yet be added or replaced, so the final link does the sums.
         link.live
             .kernels
             .iter()
-            .map(|&kernel| Needs { stack: 0, mbarriers: 0, ..own_needs(link, kernel) })
+            .map(|&kernel| Needs { stack: 0, mbarriers: 0, ..needs_alone(link, kernel) })
             .collect()
     } else {
         kernel_needs(link)
     };
     let has_mask = |&function: &FunctionId| number(link, function, Attribute::SPARSE_MMA_MASK).is_some();
     let mut places = index_vec![None; link.program.functions.len()];
-    link.live.kernels.iter().zip(0..).for_each(|(&kernel, place)| places[kernel] = Some(place));
-    link.resources =
-        Resources { places, kernels, records_sparse_mma: link.live.functions.iter().any(has_mask) };
-    Ok(())
+    for (&kernel, place) in link.live.kernels.iter().zip(0..) {
+        places[kernel] = Some(place);
+    }
+    Resources { places, kernels, records_sparse_mma: link.live.functions.iter().any(has_mask) }
 }
 
-fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
+/// Sums the needs from the leaves of the call graph up.
+fn kernel_needs(link: &Pruned<'_, '_>) -> Vec<Needs> {
     let graph = &link.live.graph;
-    let mut own = link.workers.map(&link.live.functions, 1024, |&function| own_needs(link, function));
+    let mut alone = link.workers.map(&link.live.functions, 1024, |&function| needs_alone(link, function));
     let mut places = index_vec![0; link.program.functions.len()];
-    link.live.functions.iter().zip(0..).for_each(|(&function, place)| places[function] = place);
+    for (place, &function) in link.live.functions.iter().enumerate() {
+        places[function] = place;
+    }
     // An alias has no mask of its own, so its function counts as having an unknown one.
     for &id in &link.resolution.definitions {
         if link.program.is_alias(id)
@@ -152,7 +157,7 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
             && let Some(function) = link.program.function_of(id)
             && link.live.contains(function)
         {
-            own[places[function]].sparse_mma |= info::UNKNOWN_SPARSE_MMA;
+            alone[places[function]].sparse_mma |= info::UNKNOWN_SPARSE_MMA;
         }
     }
     let mut needs: IndexVec<ComponentId, Needs> = IndexVec::with_capacity(graph.components().len());
@@ -165,13 +170,14 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
             }
         }
         for function in graph.functions_in(component) {
-            let mut own: Needs = own[places[function]].clone();
+            let mut caller: Needs = alone[places[function]].clone();
             let has_larger_frame =
-                |&callee: &FunctionId| link.program.functions[callee].frame_size > own.stack;
-            own.stack_set_by = total.stack_set_by.filter(has_larger_frame).or(own.stack_set_by);
-            own.stack = own.stack.saturating_add(total.stack);
-            own.return_stack = own.return_stack.saturating_add(total.return_stack);
-            total.cover(&own);
+                |&callee: &FunctionId| link.program.functions[callee].stack_size() > caller.stack;
+            caller.stack_set_by = total.stack_set_by.filter(has_larger_frame).or(caller.stack_set_by);
+            caller.stack = caller.stack.saturating_add(total.stack);
+            caller.reserved_stack = caller.reserved_stack.saturating_add(total.reserved_stack);
+            caller.return_stack = caller.return_stack.saturating_add(total.return_stack);
+            total.cover(&caller);
         }
         if is_recursive {
             (total.stack, total.return_stack) = (info::UNKNOWN_STACK, info::UNKNOWN_STACK);
@@ -185,23 +191,27 @@ fn kernel_needs(link: &Link<'_>) -> Vec<Needs> {
     };
     let mut kernels: Vec<_> = link.live.kernels.iter().map(of_kernel).collect();
     match &mut kernels[..] {
-        [only] => cover_all_functions(link, own, only),
-        several => add_mbarriers(link, &own, several),
+        [only] => cover_all_functions(link, alone, only),
+        several => add_mbarriers(link, &alone, several),
     }
     let explainer = Explainer::new(link);
     for (&kernel, needs) in link.live.kernels.iter().zip(&kernels) {
-        check(link, &explainer, kernel, needs);
+        check_registers(link, &explainer, kernel, needs);
+        // The link that made a finished cubin has reported all else, and no edit changes that.
+        if link.finished.is_none() {
+            check_others(link, &explainer, kernel, needs);
+        }
     }
     kernels
 }
 
-fn number(link: &Link<'_>, function: FunctionId, attribute: Attribute) -> Option<u32> {
+fn number(link: &Pruned<'_, '_>, function: FunctionId, attribute: Attribute) -> Option<u32> {
     Some(link.program.functions[function].records().get(attribute)?.number())
 }
 
 /// Those of a function's external names that still concern the driver after the link: its own
 /// functions, and kernels, which need descriptors to be launched from the device.
-pub fn externs(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SymbolId> {
+pub fn externs(link: &Pruned<'_, '_>, function: FunctionId) -> impl Iterator<Item = SymbolId> {
     let program = &link.program;
     let module = &program.modules[program.function_symbol(function).module];
     let records =
@@ -211,18 +221,20 @@ pub fn externs(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = Sy
     named.filter(move |&id| {
         let symbol = &program.symbols[id];
         // A name that nobody supplies has been reported, unless a later link may define it.
-        let is_missing = !link.options.relocatable && symbol.provider() == Provider::Nobody;
+        let is_missing = !link.format.is_relocatable && symbol.provider() == Provider::Nobody;
         if symbol.is_defined() { symbol.flags.is_kernel() } else { !is_missing }
     })
 }
 
-fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
+/// What a function needs without its callees.
+fn needs_alone(link: &Pruned<'_, '_>, id: FunctionId) -> Needs {
     let function = &link.program.functions[id];
     let mut needs = Needs {
         registers: function.registers,
         registers_set_by: Some(id),
         barriers_set_by: Some(id),
-        stack: function.frame_size,
+        stack: function.stack_size(),
+        reserved_stack: function.reserved_stack,
         stack_set_by: Some(id),
         sparse_mma: info::UNKNOWN_SPARSE_MMA,
         externs: externs(link, id).collect(),
@@ -241,17 +253,17 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
             Attribute::CRS_STACK_SIZE => needs.return_stack = record.number(),
             Attribute::SPARSE_MMA_MASK => needs.sparse_mma = record.number() as u16,
             Attribute::LANGUAGE => {
-                needs.languages = record
-                    .words()
-                    .filter_map(|language| 1_u64.checked_shl(language))
-                    .fold(0, |all, bit| all | bit)
+                for language in record.words() {
+                    needs.languages |= 1_u64.unbounded_shl(language);
+                }
             }
             Attribute::GRID_ATTRIBUTES => needs.grid_attributes = record.number() as u16,
             Attribute::VRC_CTA_INIT_COUNT => needs.virtual_resources = record.number(),
             Attribute::AT_ENTRY_FRAGMENTS => add_sorted(&mut needs.entry_fragments, record.words()),
             other => {
-                needs.flags |=
-                    INHERITED_FLAGS.iter().position(|&flag| flag == other).map_or(0, |bit| 1 << bit)
+                if let Some(bit) = INHERITED_FLAGS.iter().position(|&flag| flag == other) {
+                    needs.flags |= 1 << bit;
+                }
             }
         }
     }
@@ -264,31 +276,37 @@ fn own_needs(link: &Link<'_>, id: FunctionId) -> Needs {
 }
 
 /// Whether kernels have to say if they can reach a `PREEXIT` instruction.
-pub fn records_preexit(link: &Link<'_>) -> bool {
+pub fn records_preexit(link: &Pruned<'_, '_>) -> bool {
     link.format.has_capsule && link.format.conventions().describes_finalizer
 }
 
 fn is_preexit(word: u128) -> bool {
-    const OPCODE_BITS: u128 = 0xfff;
     const PREEXIT: u128 = 0x82d;
-    word & OPCODE_BITS == PREEXIT
+    word & sass::form::OPCODE == PREEXIT
 }
 
 /// A program's only kernel answers for all of its functions, even those that it cannot be seen to
 /// reach. Registers and stack are left out of this, as nvlink leaves them.
-fn cover_all_functions(link: &Link<'_>, functions: Vec<Needs>, kernel: &mut Needs) {
-    for own in functions {
-        kernel.mbarriers = kernel.mbarriers.saturating_add(own.mbarriers);
+fn cover_all_functions(link: &Pruned<'_, '_>, functions: Vec<Needs>, kernel: &mut Needs) {
+    for function in functions {
+        kernel.mbarriers = kernel.mbarriers.saturating_add(function.mbarriers);
         // Counts in section flags go up the call graph only.
-        let barriers = if link.format.is_legacy() { 0 } else { own.barriers };
-        kernel.cover(&Needs { registers: 0, stack: 0, return_stack: 0, barriers, ..own });
+        let barriers = if link.format.is_legacy() { 0 } else { function.barriers };
+        kernel.cover(&Needs {
+            registers: 0,
+            stack: 0,
+            reserved_stack: 0,
+            return_stack: 0,
+            barriers,
+            ..function
+        });
     }
     kernel.counts_mbarriers = kernel.mbarriers != 0;
 }
 
 /// Each function counts once however many paths lead to it, so this cannot be summed bottom-up.
-fn add_mbarriers(link: &Link<'_>, own: &[Needs], kernels: &mut [Needs]) {
-    let counts = link.live.functions.iter().zip(own).map(|(&function, own)| (function, own.mbarriers));
+fn add_mbarriers(link: &Pruned<'_, '_>, alone: &[Needs], kernels: &mut [Needs]) {
+    let counts = link.live.functions.iter().zip(alone).map(|(&function, needs)| (function, needs.mbarriers));
     let (users, counts): (Vec<_>, Vec<_>) = counts.filter(|&(_, count)| count != 0).unzip();
     for (set, count) in link.live.graph.kernels_reaching(&link.live.kernels, &users).iter().zip(counts) {
         for place in set.iter() {
@@ -299,7 +317,7 @@ fn add_mbarriers(link: &Link<'_>, own: &[Needs], kernels: &mut [Needs]) {
     }
 }
 
-fn check(link: &Link<'_>, explainer: &Explainer<'_, '_>, kernel: FunctionId, needs: &Needs) {
+fn check_registers(link: &Pruned<'_, '_>, explainer: &Explainer<'_, '_>, kernel: FunctionId, needs: &Needs) {
     let (program, diagnostics) = (&link.program, link.diagnostics);
     let name = |function| program.function_symbol(function).text();
     let own_registers = program.functions[kernel].registers;
@@ -310,9 +328,10 @@ fn check(link: &Link<'_>, explainer: &Explainer<'_, '_>, kernel: FunctionId, nee
             let registers = program.functions[callee].registers;
             if registers > limit {
                 let error = catalogue::TOO_MANY_REGISTERS.with(format!(
-"entry function '{}' with max regcount of {limit} calls function '{}' with regcount of {registers}",
-name(kernel), name(callee)
-));
+                    "entry function '{}' with max regcount of {limit} calls function '{}' with regcount of {registers}",
+                    name(kernel),
+                    name(callee)
+                ));
                 diagnostics.emit_explained(error, |error| {
                     explainer.too_many_registers(error, kernel, callee, limit)
                 });
@@ -330,6 +349,11 @@ name(kernel), name(callee)
         ));
         diagnostics.emit_explained(remark, |remark| explainer.register_chain(remark, kernel, callee));
     }
+}
+
+fn check_others(link: &Pruned<'_, '_>, explainer: &Explainer<'_, '_>, kernel: FunctionId, needs: &Needs) {
+    let diagnostics = link.diagnostics;
+    let name = |function| link.program.function_symbol(function).text();
     if CTA_GROUPS.iter().all(|group| needs.flags().any(|flag| flag == *group)) {
         let error = catalogue::MIXED_CTA_GROUPS.with(format!(
             "Function '{}' uses single CTA(.cta_group::1) and CTA pair granularity(.cta_group::2) and that is not allowed.",

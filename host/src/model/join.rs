@@ -2,8 +2,8 @@
 
 use cubin::elf::Home;
 
-use super::{Function, Module, Place, Program, Role, Section, Symbol};
-use crate::workers::Workers;
+use super::{Function, InCode, Module, Program, Role, Section, Symbol};
+use crate::base::workers::Workers;
 
 /// Fewer modules are joined by one thread.
 const PARALLEL_COUNT: usize = 64;
@@ -39,7 +39,9 @@ impl Bases {
         {
             *owner += self.functions;
         }
-        section.all_relocations().for_each(|relocation| relocation.symbol += self.symbols);
+        for relocation in section.all_relocations() {
+            relocation.symbol += self.symbols;
+        }
         section
     }
 
@@ -51,8 +53,8 @@ impl Bases {
         symbol
     }
 
-    fn place(self, mut place: Place) -> Place {
-        if let Place::Own(function) | Place::Alias(function) | Place::Within(function) = &mut place {
+    fn place(self, mut place: InCode) -> InCode {
+        if let InCode::Own(function) | InCode::Alias(function) | InCode::Within(function) = &mut place {
             *function += self.functions;
         }
         place
@@ -62,12 +64,12 @@ impl Bases {
         function.symbol += self.symbols;
         function.code += self.sections;
         let owned = [&mut function.parameters, &mut function.pool, &mut function.shared];
-        owned.into_iter().flatten().for_each(|section| *section += self.sections);
-        function
-            .calls
-            .iter_mut()
-            .chain(&mut function.address_uses)
-            .for_each(|symbol| *symbol += self.symbols);
+        for section in owned.into_iter().flatten() {
+            *section += self.sections;
+        }
+        for symbol in function.calls.iter_mut().chain(&mut function.address_uses) {
+            *symbol += self.symbols;
+        }
         function
     }
 }
@@ -81,7 +83,7 @@ fn extend<T>(whole: &mut Vec<T>, parts: Vec<Vec<T>>, bases: &[Bases], renumber: 
 }
 
 impl Program<'_> {
-    pub fn append(&mut self, parts: Vec<Self>, workers: Workers) {
+    pub fn append(&mut self, parts: Vec<Self>, workers: &Workers) {
         let mut next = Bases::default().after(self);
         let advance = |part| {
             let own = next;

@@ -2,6 +2,7 @@
 //!
 //! Only section contents point into the input files. All else is copied out as an input is read.
 
+mod code;
 mod join;
 mod names;
 mod symbol;
@@ -15,10 +16,11 @@ use cubin::info::Records;
 use cubin::note::{CudaNote, ToolNote};
 use index_vec::{IndexVec, define_index_type};
 
+pub use code::{Code, index_at, isa, offset_of};
 pub use names::{NameId, Names};
 pub use symbol::{Provider, Symbol, SymbolKind, is_driver_function};
 
-use crate::input::Bytes;
+use crate::base::storage::Bytes;
 
 define_index_type! { pub struct ModuleId = u32; }
 define_index_type! { pub struct SectionId = u32; }
@@ -36,13 +38,13 @@ pub struct Program<'a> {
     pub symbols: IndexVec<SymbolId, Symbol<'a>>,
     pub functions: IndexVec<FunctionId, Function<'a>>,
     /// Asked for most references, and small enough to stay in cache. [`Program::add_symbol`] fills it.
-    places: IndexVec<SymbolId, Place>,
+    places: IndexVec<SymbolId, InCode>,
 }
 
 /// How a symbol relates to the function in whose code it is defined.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
-    NotInCode,
+enum InCode {
+    No,
     Own(FunctionId),
     Alias(FunctionId),
     Within(FunctionId),
@@ -56,7 +58,7 @@ pub struct Module<'a> {
     pub image: Bytes<'a>,
     /// That of its file, or 0 if a pass made it.
     pub size: usize,
-    /// Whether it is a finished cubin that is being rewritten, and not an input of a link.
+    /// Whether a linker or a whole-program compiler has finished it, so that it is not relocatable.
     pub is_linked: bool,
     /// Whether `nvcc -ewp` made it. Its code then has offsets in shared memory and banks built in.
     pub has_fixed_offsets: bool,
@@ -115,6 +117,8 @@ pub struct Section<'a> {
     pub contents: &'a [u8],
     pub relocations: Vec<Relocation<SymbolId>>,
     pub twin: Option<Box<Twin<'a>>>,
+    /// Whether its variables have moved to another section, so that the output has no place for it.
+    pub is_vacated: bool,
 }
 
 /// A section as the Mercury image has it. That of code is a capsule.
@@ -195,6 +199,11 @@ impl Role<'_> {
         matches!(self, Self::UserConstants | Self::GlobalInit)
     }
 
+    /// Whether it holds global or constant variables, each at the offset that its symbol gives.
+    pub fn holds_variables(self) -> bool {
+        matches!(self, Self::UserConstants | Self::GlobalInit | Self::Global)
+    }
+
     /// Whether the linker places each variable, whose value is then its alignment.
     pub fn is_shared(self) -> bool {
         matches!(self, Self::KernelShared(_) | Self::OtherShared | Self::ReservedShared)
@@ -211,7 +220,10 @@ pub struct Function<'a> {
     /// The register count in the code section's header.
     pub header_registers: u8,
     pub registers: u32,
+    /// As compiled.
     pub frame_size: u32,
+    /// The bytes below that frame which passes have reserved.
+    pub reserved_stack: u32,
     /// `.nv.info.NAME`, where the function has one.
     pub attributes: Option<Records<'a>>,
     pub mercury_attributes: Option<Records<'a>>,
@@ -234,12 +246,18 @@ impl<'a> Function<'a> {
             header_registers: info.registers,
             registers: info.registers.into(),
             frame_size: 0,
+            reserved_stack: 0,
             attributes: None,
             mercury_attributes: None,
             calls: Vec::new(),
             indirect_calls: Vec::new(),
             address_uses: Vec::new(),
         }
+    }
+
+    /// All the stack that it uses itself.
+    pub fn stack_size(&self) -> u32 {
+        self.frame_size.saturating_add(self.reserved_stack)
     }
 
     pub fn records(&self) -> Records<'a> {
@@ -273,34 +291,34 @@ impl<'a> Program<'a> {
         let could_be_alias = symbol.kind == SymbolKind::Function && symbol.value == 0;
         let id = self.symbols.push(symbol);
         self.places.push(match self.role_of(id) {
-            Some(Role::Code(function)) if self.functions[function].symbol == id => Place::Own(function),
-            Some(Role::Code(function)) if could_be_alias => Place::Alias(function),
-            Some(Role::Code(function)) => Place::Within(function),
-            _ => Place::NotInCode,
+            Some(Role::Code(function)) if self.functions[function].symbol == id => InCode::Own(function),
+            Some(Role::Code(function)) if could_be_alias => InCode::Alias(function),
+            Some(Role::Code(function)) => InCode::Within(function),
+            _ => InCode::No,
         });
     }
 
     /// The function in whose code `symbol` is defined.
     pub fn function_of(&self, symbol: SymbolId) -> Option<FunctionId> {
         match self.places[symbol] {
-            Place::Own(function) | Place::Alias(function) | Place::Within(function) => Some(function),
-            Place::NotInCode => None,
+            InCode::Own(function) | InCode::Alias(function) | InCode::Within(function) => Some(function),
+            InCode::No => None,
         }
     }
 
     /// The function whose own symbol this is. An alias or a label in its code is not.
     pub fn function_named_by(&self, symbol: SymbolId) -> Option<FunctionId> {
-        if let Place::Own(function) = self.places[symbol] { Some(function) } else { None }
+        if let InCode::Own(function) = self.places[symbol] { Some(function) } else { None }
     }
 
     /// Whether `symbol` is a second name for a function.
     pub fn is_alias(&self, symbol: SymbolId) -> bool {
-        matches!(self.places[symbol], Place::Alias(_))
+        matches!(self.places[symbol], InCode::Alias(_))
     }
 
     /// `symbol`, or the function's own symbol if it is an alias.
     pub fn unaliased(&self, symbol: SymbolId) -> SymbolId {
-        if let Place::Alias(function) = self.places[symbol] {
+        if let InCode::Alias(function) = self.places[symbol] {
             self.functions[function].symbol
         } else {
             symbol
@@ -311,6 +329,11 @@ impl<'a> Program<'a> {
         &self.symbols[self.functions[function].symbol]
     }
 
+    /// A function's machine code.
+    pub fn code_of(&self, function: FunctionId) -> &Section<'a> {
+        &self.sections[self.functions[function].code]
+    }
+
     pub fn is_kernel(&self, function: FunctionId) -> bool {
         self.function_symbol(function).flags.is_kernel()
     }
@@ -318,9 +341,13 @@ impl<'a> Program<'a> {
     /// A symbol's value and size, which in code differ between the images.
     pub fn extent(&self, id: SymbolId, image: Image) -> (u64, u64) {
         let symbol = &self.symbols[id];
+        let as_machine_code = (symbol.value, symbol.size);
+        if image == Image::Sass || self.role_of(id).is_some_and(Role::holds_variables) {
+            return as_machine_code;
+        }
         let module = &self.modules[symbol.module];
-        let twins = module.mercury.filter(|_| image == Image::Mercury).unwrap_or_default().extents;
-        twins.get(id.index() - module.symbols.start.index()).copied().unwrap_or((symbol.value, symbol.size))
+        let twins = module.mercury.unwrap_or_default().extents;
+        twins.get(id.index() - module.symbols.start.index()).copied().unwrap_or(as_machine_code)
     }
 
     /// A module's sections.

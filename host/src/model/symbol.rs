@@ -99,7 +99,7 @@ pub fn is_driver_function(name: &[u8]) -> bool {
 impl<'a> Symbol<'a> {
     /// The name as text for a message.
     pub fn text(&self) -> Cow<'a, str> {
-        crate::diagnostics::text(self.name)
+        crate::base::diagnostics::text(self.name)
     }
 
     pub fn is_defined(&self) -> bool {

@@ -7,13 +7,13 @@ use cubin::info::{self, Attribute, Record, Records, Value, write_words};
 use foldhash::HashMap;
 
 use super::numbering::SymbolNumbers;
-use crate::link::Link;
-use crate::link::resources;
-use crate::model::{FunctionId, Module, ModuleId};
+use crate::link::Linked;
+use crate::link::resources::{self, Needs};
+use crate::model::{Function, FunctionId, Module, ModuleId};
 
 /// Builds one image's sections; may be shared between threads.
 pub struct Attributes<'w, 'a> {
-    link: &'w Link<'a>,
+    link: &'w Linked<'w, 'a>,
     numbers: &'w SymbolNumbers,
     image: Image,
     alias_counts: HashMap<FunctionId, usize>,
@@ -26,17 +26,37 @@ fn listed(records: Records<'_>) -> Vec<Record<'_>> {
     list
 }
 
+/// Writes a record of a module's `.nv.info` that is about `function`, whose symbol has the index `subject`. Registers and
+/// stack are raised to what edits have made of them, and for a kernel to its `needs`.
+pub fn write_raised(
+    out: &mut Vec<u8>,
+    record: &Record<'_>,
+    subject: u32,
+    function: &Function<'_>,
+    needs: Option<&Needs>,
+) {
+    let raised = match (record.attribute, needs) {
+        (Attribute::REGCOUNT, Some(needs)) => needs.registers,
+        (Attribute::REGCOUNT, None) => record.number().max(function.registers),
+        (Attribute::FRAME_SIZE, _) => record.number().saturating_add(function.reserved_stack),
+        // Only a finished cubin gets here. Its figure counts frames that the model does not have.
+        (Attribute::MIN_STACK_SIZE, Some(needs)) => record.number().saturating_add(needs.reserved_stack),
+        _ => return record.write_about(out, subject),
+    };
+    write_words(out, record.attribute, &[subject, raised]);
+}
+
 impl<'w, 'a> Attributes<'w, 'a> {
-    pub fn new(link: &'w Link<'a>, numbers: &'w SymbolNumbers, image: Image) -> Self {
+    pub fn new(link: &'w Linked<'w, 'a>, numbers: &'w SymbolNumbers, image: Image) -> Self {
         let mut alias_counts = HashMap::default();
         let aliases = link
             .resolution
             .definitions
             .iter()
             .filter(|&&id| link.program.is_alias(id) && numbers.index(id) != 0);
-        aliases
-            .filter_map(|&id| link.program.function_of(id))
-            .for_each(|function| *alias_counts.entry(function).or_default() += 1);
+        for function in aliases.filter_map(|&id| link.program.function_of(id)) {
+            *alias_counts.entry(function).or_default() += 1;
+        }
         Self { link, numbers, image, alias_counts }
     }
 
@@ -54,11 +74,11 @@ impl<'w, 'a> Attributes<'w, 'a> {
         let modules: Vec<_> = program.modules.indices().rev().collect();
         let (mut pieces, mut out) =
             (link.workers.map(&modules, 64, |&module| self.of_module(module)), Vec::new());
-        for (&kernel, needs) in
-            link.live.kernels.iter().zip(&link.resources.kernels).filter(|_| !link.format.is_relocatable)
-        {
-            let symbol = self.numbers.index(program.functions[kernel].symbol);
-            write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
+        if !link.format.is_relocatable {
+            for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels) {
+                let symbol = self.numbers.index(program.functions[kernel].symbol);
+                write_words(&mut out, Attribute::MIN_STACK_SIZE, &[symbol, needs.stack]);
+            }
         }
         pieces.push(out);
         pieces
@@ -70,18 +90,27 @@ impl<'w, 'a> Attributes<'w, 'a> {
         let records = listed(module.records(self.image));
         let mut out = Vec::with_capacity(module.records(self.image).size());
         for record in records.iter().rev() {
-            let function = record.subject().and_then(|subject| program.function_of(module.symbol(subject)));
-            match (record.attribute, function) {
-                (Attribute::MAX_STACK_SIZE | Attribute::MIN_STACK_SIZE, _) if !link.format.is_relocatable => {
+            let is_stack_total =
+                matches!(record.attribute, Attribute::MAX_STACK_SIZE | Attribute::MIN_STACK_SIZE);
+            let subject = record.subject().map(|subject| module.symbol(subject));
+            let function = subject.and_then(|subject| program.function_of(subject));
+            if is_stack_total && !link.format.is_relocatable
+                || function.is_some_and(|id| !link.live.contains(id))
+            {
+                continue;
+            }
+            match subject.and_then(|subject| program.function_named_by(subject)).filter(|_| !is_stack_total) {
+                Some(id) => {
+                    let function = &program.functions[id];
+                    write_raised(
+                        &mut out,
+                        record,
+                        self.numbers.index(function.symbol),
+                        function,
+                        link.resources.of(id),
+                    );
                 }
-                (_, Some(function)) if !link.live.contains(function) => {}
-                (Attribute::REGCOUNT, Some(kernel)) if program.is_kernel(kernel) => {
-                    let symbol = self.numbers.index(program.functions[kernel].symbol);
-                    let registers =
-                        link.resources.of(kernel).map_or(record.number(), |needs| needs.registers);
-                    write_words(&mut out, Attribute::REGCOUNT, &[symbol, registers]);
-                }
-                _ => self.copy(&mut out, module, record),
+                None => self.copy(&mut out, module, record),
             }
         }
         out
@@ -91,8 +120,8 @@ impl<'w, 'a> Attributes<'w, 'a> {
     pub fn of_function(&self, id: FunctionId) -> Option<Vec<u8>> {
         let (link, function) = (self.link, &self.link.program.functions[id]);
         let module = &link.program.modules[link.program.function_symbol(id).module];
-        let own = function.attributes_in(self.image);
-        let records = listed(own.unwrap_or_default());
+        let of_input = function.attributes_in(self.image);
+        let records = listed(of_input.unwrap_or_default());
         let needs = link.resources.of(id).filter(|_| !link.format.is_relocatable);
 
         let externs =
@@ -128,7 +157,9 @@ impl<'w, 'a> Attributes<'w, 'a> {
             |wanted: bool, attribute, value| updates.extend(wanted.then_some(Record { attribute, value }));
         let has_mask = function.records().get(Attribute::SPARSE_MMA_MASK).is_some();
         if let Some(needs) = needs {
-            needs.flags().for_each(|flag| update(true, flag, Value::Flag));
+            for flag in needs.flags() {
+                update(true, flag, Value::Flag);
+            }
             update(needs.return_stack != 0, Attribute::CRS_STACK_SIZE, Value::Bytes(&return_stack));
             update(
                 needs.virtual_resources != 0,
@@ -187,7 +218,9 @@ impl<'w, 'a> Attributes<'w, 'a> {
                 None => self.copy(&mut out, module, record),
             }
         }
-        updates.iter().for_each(|update| update.write(&mut out));
+        for update in &updates {
+            update.write(&mut out);
+        }
         // An alias has no mask, so nvlink gives it the unknown one, and that lands in its function's section.
         for _ in
             0..self.alias_counts.get(&id).copied().filter(|_| link.resources.records_sparse_mma).unwrap_or(0)
@@ -195,6 +228,6 @@ impl<'w, 'a> Attributes<'w, 'a> {
             Record { attribute: Attribute::SPARSE_MMA_MASK, value: Value::Half(info::UNKNOWN_SPARSE_MMA) }
                 .write(&mut out);
         }
-        (own.is_some() || !out.is_empty()).then_some(out)
+        (of_input.is_some() || !out.is_empty()).then_some(out)
     }
 }

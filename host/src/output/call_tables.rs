@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::numbering::SymbolNumbers;
 use super::strings::{Name, StringTable};
-use crate::link::Link;
+use crate::link::Linked;
 use crate::model::{NameId, SymbolId};
 
 pub struct CallTables {
@@ -14,7 +14,11 @@ pub struct CallTables {
 }
 
 /// Builds both tables, adding the prototypes to the symbol table's strings.
-pub fn build<'a>(link: &Link<'a>, numbers: &SymbolNumbers, strings: &mut StringTable<'a>) -> CallTables {
+pub fn build<'a>(
+    link: &Linked<'_, 'a>,
+    numbers: &SymbolNumbers,
+    strings: &mut StringTable<'a>,
+) -> CallTables {
     let program = &link.program;
     let index = |symbol: SymbolId| numbers.index(symbol);
     let mut offsets: HashMap<NameId, u32> = HashMap::default();

@@ -6,7 +6,7 @@ use cubin::elf::SectionType;
 use super::attributes::Attributes;
 use super::numbering::{SymbolNumbers, is_last};
 use super::relocations;
-use crate::link::Link;
+use crate::link::Linked;
 use crate::link::layout::OutputId;
 use crate::model::Role;
 
@@ -24,7 +24,7 @@ pub const RELOCATION_KINDS: [SectionType; 3] =
     [SectionType::REL, SectionType::RELA, SectionType::RESOLVED_RELA];
 
 impl Companions {
-    pub fn new(link: &Link<'_>, numbers: &SymbolNumbers, image: Image) -> Self {
+    pub fn new(link: &Linked<'_, '_>, numbers: &SymbolNumbers, image: Image) -> Self {
         let sections = &link.layout.sections;
         let is_there = |&id: &OutputId| image == Image::Sass || sections[id].twin_size.is_some();
         let mut order: Vec<_> = sections.indices().filter(is_there).collect();
@@ -45,7 +45,7 @@ impl Companions {
 }
 
 /// Sections are grouped by this rank, so that each segment is one run of them.
-fn rank(link: &Link<'_>, id: OutputId) -> u8 {
+fn rank(link: &Linked<'_, '_>, id: OutputId) -> u8 {
     match link.layout.sections[id].role {
         Role::Debug(_) => 0,
         _ if is_last(link, id) => 5,

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
-use crate::diagnostics::{Diagnostic, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, catalogue, cause};
 
 /// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: usize = 40;

@@ -11,8 +11,8 @@ use super::file::StagedFile;
 use super::sections::{Body, Plan, SECTION_NAMES};
 use super::strings::Name;
 use super::{notes, relocations, segments};
-use crate::diagnostics::Diagnostic;
-use crate::link::Link;
+use crate::base::diagnostics::Diagnostic;
+use crate::link::Linked;
 use crate::model::{ModuleId, SectionId};
 
 /// About how many bytes one write takes: large enough to be cheap, small enough to stay in cache.
@@ -48,7 +48,7 @@ struct Job {
     modules: Vec<ModuleId>,
 }
 
-pub fn write(link: &Link<'_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), Diagnostic> {
+pub fn write(link: &Linked<'_, '_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), Diagnostic> {
     let (headers, sections_end) = place(plan);
     let section_table = sections_end.next_multiple_of(write::TABLE_ALIGN);
     let segment_table = section_table + headers.len() as u64 * size::SECTION_HEADER;
@@ -119,7 +119,7 @@ fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
 }
 
 fn add_pieces<'p, 'a>(
-    link: &Link<'_>,
+    link: &Linked<'_, '_>,
     plan: &Plan<'_>,
     body: &'p Body<'a>,
     mut offset: u64,
@@ -162,7 +162,7 @@ fn add_pieces<'p, 'a>(
 
 /// Gives all the input sections of a batch of modules to one job, so that each input's pages are
 /// brought in once and released soon. Tables are shared out by size.
-fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
+fn jobs(link: &Linked<'_, '_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
     let mut jobs: Vec<Job> = Vec::new();
     let mut batch_size = BATCH_SIZE;
     let mut batch_of: IndexVec<ModuleId, usize> = IndexVec::new();
@@ -199,7 +199,7 @@ fn jobs(link: &Link<'_>, pieces: &[Piece<'_, '_>]) -> Vec<Job> {
 }
 
 fn write_run(
-    link: &Link<'_>,
+    link: &Linked<'_, '_>,
     plan: &Plan<'_>,
     pieces: &[Piece<'_, '_>],
     run: Range<usize>,
@@ -225,7 +225,7 @@ fn write_run(
     Ok(())
 }
 
-fn render(link: &Link<'_>, plan: &Plan<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
+fn render(link: &Linked<'_, '_>, plan: &Plan<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
     match *source {
         Source::Bytes(bytes) => out.extend_from_slice(bytes),
         Source::Strings(names) => names.iter().for_each(|name| name.write(out)),
@@ -239,7 +239,12 @@ fn render(link: &Link<'_>, plan: &Plan<'_>, source: &Source<'_, '_>, out: &mut V
 }
 
 /// Returns the bytes that it appended.
-fn render_input<'o>(link: &Link<'_>, section: SectionId, image: Image, out: &'o mut Vec<u8>) -> &'o mut [u8] {
+fn render_input<'o>(
+    link: &Linked<'_, '_>,
+    section: SectionId,
+    image: Image,
+    out: &'o mut Vec<u8>,
+) -> &'o mut [u8] {
     let start = out.len();
     out.extend_from_slice(link.program.sections[section].contents_in(image));
     let bytes = &mut out[start..];

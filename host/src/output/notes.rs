@@ -5,21 +5,21 @@ use cubin::{compat, portable};
 
 use index_vec::index_vec;
 
-use crate::link::Link;
+use crate::link::Linked;
 use crate::model::ModuleId;
 
 /// The lowest PTX target of the inputs.
-pub fn virtual_arch(link: &Link<'_>) -> u16 {
+pub fn virtual_arch(link: &Linked<'_, '_>) -> u16 {
     let of_inputs = link.program.modules.iter().map(|module| module.note.virtual_arch);
     of_inputs.min().unwrap_or(link.options.arch.number as u16)
 }
 
 /// warpld's own note, then each input's.
-pub fn tools(link: &Link<'_>) -> Vec<u8> {
+pub fn tools(link: &Linked<'_, '_>) -> Vec<u8> {
     let options = format!("-arch {}", link.options.arch);
     let own = ToolNote {
         tool: b"warpld",
-        version: crate::STAMP.as_bytes(),
+        version: crate::base::STAMP.as_bytes(),
         options: options.as_bytes(),
         appendix: &[],
     };
@@ -30,17 +30,17 @@ pub fn tools(link: &Link<'_>) -> Vec<u8> {
     notes
 }
 
-pub fn cuda(link: &Link<'_>) -> Vec<u8> {
+pub fn cuda(link: &Linked<'_, '_>) -> Vec<u8> {
     CudaNote { virtual_arch: virtual_arch(link), release: link.format.release }.to_bytes()
 }
 
-pub fn compat(link: &Link<'_>) -> Vec<u8> {
+pub fn compat(link: &Linked<'_, '_>) -> Vec<u8> {
     let fast_path = if link.format.has_capsule { fast_path(link) } else { 0 };
     compat::merge(link.format, link.program.modules.iter().map(|module| module.compat), fast_path)
 }
 
 /// The GPUs that can run all of the output's machine code as it is.
-fn fast_path(link: &Link<'_>) -> u32 {
+fn fast_path(link: &Linked<'_, '_>) -> u32 {
     let (program, arch) = (&link.program, link.options.arch);
     let mut code = index_vec![Vec::new(); program.modules.len()];
     for section in

@@ -4,7 +4,7 @@ use cubin::Image;
 use cubin::elf::{Binding, Home, Space};
 use index_vec::{IndexVec, index_vec};
 
-use crate::link::Link;
+use crate::link::Linked;
 use crate::link::layout::OutputId;
 use crate::model::{Provider, Role, SymbolId, SymbolKind};
 
@@ -37,7 +37,7 @@ pub struct SymbolNumbers {
 }
 
 /// Whether a resolved symbol is in the output.
-fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
+fn is_kept(link: &Linked<'_, '_>, id: SymbolId) -> bool {
     let symbol = &link.program.symbols[id];
     match (symbol.home, link.program.role_of(id)) {
         (Home::Undefined | Home::Common, _) if link.format.is_relocatable => !symbol.name.is_empty(),
@@ -58,7 +58,7 @@ fn is_kept(link: &Link<'_>, id: SymbolId) -> bool {
 }
 
 /// Whether it is a global shared variable that has become part of the only kernel that reaches it.
-fn is_localised(link: &Link<'_>, id: SymbolId) -> bool {
+fn is_localised(link: &Linked<'_, '_>, id: SymbolId) -> bool {
     let symbol = &link.program.symbols[id];
     symbol.flags.space() == Space::SHARED
         && symbol.key.is_some()
@@ -66,7 +66,7 @@ fn is_localised(link: &Link<'_>, id: SymbolId) -> bool {
         && matches!(link.layout.shared_homes.get(&id), Some(Role::KernelShared(_)))
 }
 
-pub fn binding(link: &Link<'_>, id: SymbolId) -> Binding {
+pub fn binding(link: &Linked<'_, '_>, id: SymbolId) -> Binding {
     let symbol = &link.program.symbols[id];
     if is_localised(link, id) {
         return Binding::LOCAL;
@@ -77,7 +77,7 @@ pub fn binding(link: &Link<'_>, id: SymbolId) -> Binding {
 }
 
 impl SymbolNumbers {
-    pub fn new(link: &Link<'_>) -> Self {
+    pub fn new(link: &Linked<'_, '_>) -> Self {
         let (program, format) = (&link.program, link.format);
         let mut numbers = Self {
             entries: vec![Entry::Null],
@@ -135,7 +135,7 @@ impl SymbolNumbers {
     }
 
     /// Module by module: each function with its sections, then the other symbols.
-    fn add_locals(&mut self, link: &Link<'_>) {
+    fn add_locals(&mut self, link: &Linked<'_, '_>) {
         let program = &link.program;
         let add_section = |numbers: &mut Self, role| {
             if let Some(id) = link.layout.find(role).filter(|&id| !is_last(link, id)) {
@@ -174,7 +174,7 @@ impl SymbolNumbers {
         }
     }
 
-    fn add_section(&mut self, link: &Link<'_>, id: OutputId) {
+    fn add_section(&mut self, link: &Linked<'_, '_>, id: OutputId) {
         let section = &link.layout.sections[id];
         // The finalizer adds the reserved bytes only after the symbols are made.
         let is_shared = matches!(section.role, Role::KernelShared(_) | Role::OtherShared);
@@ -195,7 +195,7 @@ impl SymbolNumbers {
     }
 
     /// Gives each mention the index of what it resolves to.
-    fn add_mentions<'a>(&mut self, link: &Link<'a>, section_symbols: &[(SymbolId, Role<'a>)]) {
+    fn add_mentions<'a>(&mut self, link: &Linked<'_, 'a>, section_symbols: &[(SymbolId, Role<'a>)]) {
         for id in link.program.symbols.indices() {
             self.of_symbol[id] = self.of_symbol[link.resolution.of(id)];
         }
@@ -211,7 +211,7 @@ impl SymbolNumbers {
 }
 
 /// Whether a section has no place in the Mercury image, so that it and its symbol follow all others.
-pub fn is_last(link: &Link<'_>, id: OutputId) -> bool {
+pub fn is_last(link: &Linked<'_, '_>, id: OutputId) -> bool {
     let section = &link.layout.sections[id];
     link.format.has_capsule && matches!(section.role, Role::Parameters(_)) && !section.has_slots
 }

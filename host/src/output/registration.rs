@@ -2,10 +2,10 @@
 
 use super::file::StagedFile;
 use crate::input::RUNTIME_ID;
-use crate::link::Link;
+use crate::link::Linked;
 
 /// Writes the file, if one is asked for and the present one is not to be kept.
-pub fn stage(link: &Link<'_>) -> Option<StagedFile> {
+pub fn stage(link: &Linked<'_, '_>) -> Option<StagedFile> {
     let path = link.options.registration_file.as_ref()?;
     let lines: Vec<_> =
         link.inputs.module_ids.iter().map(|id| format!("DEFINE_REGISTER_FUNC({id})")).collect();

@@ -5,7 +5,7 @@ use cubin::elf::{Relocation, SectionType, write};
 use cubin::reloc::RelocationType;
 
 use super::numbering::SymbolNumbers;
-use crate::link::Link;
+use crate::link::Linked;
 use crate::link::layout::OutputId;
 use crate::model::{SectionId, SymbolId, SymbolKind};
 
@@ -31,7 +31,7 @@ impl Table {
     }
 
     /// Those that have entries, each with its size in bytes.
-    pub fn runs(self, link: &Link<'_>, numbers: &SymbolNumbers) -> impl Iterator<Item = (Run, u64)> {
+    pub fn runs(self, link: &Linked<'_, '_>, numbers: &SymbolNumbers) -> impl Iterator<Item = (Run, u64)> {
         let section = &link.layout.sections[self.target];
         let count = move |&part: &SectionId| match self.kind {
             SectionType::RESOLVED_RELA => (Run::Part(part), self.of_part(link, numbers, part).count()),
@@ -42,7 +42,7 @@ impl Table {
         runs.map(move |(run, count)| (run, count as u64 * self.entry_size()))
     }
 
-    pub fn write(self, link: &Link<'_>, numbers: &SymbolNumbers, run: Run, out: &mut Vec<u8>) {
+    pub fn write(self, link: &Linked<'_, '_>, numbers: &SymbolNumbers, run: Run, out: &mut Vec<u8>) {
         let write = |relocation| write::relocation(out, &relocation);
         match run {
             Run::Part(part) => self.of_part(link, numbers, part).for_each(write),
@@ -50,7 +50,7 @@ impl Table {
         }
     }
 
-    fn listed<'a>(self, link: &Link<'a>, part: SectionId) -> &'a [Relocation<SymbolId>] {
+    fn listed<'a>(self, link: &Linked<'_, 'a>, part: SectionId) -> &'a [Relocation<SymbolId>] {
         let fixups = link.fixups.of(part, self.image);
         match self.kind {
             SectionType::REL => fixups.rel,
@@ -61,7 +61,7 @@ impl Table {
 
     fn of_part(
         self,
-        link: &Link<'_>,
+        link: &Linked<'_, '_>,
         numbers: &SymbolNumbers,
         part: SectionId,
     ) -> impl Iterator<Item = Relocation> {
@@ -75,7 +75,7 @@ impl Table {
         self.listed(link, part).iter().rev().map(moved).filter(is_wanted)
     }
 
-    fn of_slots(self, link: &Link<'_>, numbers: &SymbolNumbers) -> impl Iterator<Item = Relocation> {
+    fn of_slots(self, link: &Linked<'_, '_>, numbers: &SymbolNumbers) -> impl Iterator<Item = Relocation> {
         let addend = (link.format.has_capsule || link.options.force_rela).then_some(0);
         let is_here = self.kind == if addend.is_some() { SectionType::RELA } else { SectionType::REL };
         link.layout.images.iter().filter(move |_| is_here).filter_map(move |&id| {

@@ -12,8 +12,8 @@ use super::numbering::{SymbolNumbers, Table};
 use super::strings::{Name, StringTable};
 use super::symbols::{self, SectionIndices};
 use super::{notes, relocations};
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::link::Linked;
 use crate::link::layout::OutputId;
 use crate::model::{Role, SectionId};
 
@@ -54,7 +54,7 @@ pub enum Body<'a> {
 }
 
 struct Planner<'p, 'a> {
-    link: &'p Link<'a>,
+    link: &'p Linked<'p, 'a>,
     numbers: &'p SymbolNumbers,
     rows: Vec<Row<'a>>,
     section_names: StringTable<'a>,
@@ -70,7 +70,7 @@ struct Planner<'p, 'a> {
     info_links: Vec<(u32, OutputId)>,
 }
 
-pub fn plan<'a>(link: &Link<'a>) -> Result<Plan<'a>, Diagnostic> {
+pub fn plan<'a>(link: &Linked<'_, 'a>) -> Result<Plan<'a>, Diagnostic> {
     let numbers = SymbolNumbers::new(link);
     let companions: Vec<_> =
         link.format.images().iter().map(|&image| Companions::new(link, &numbers, image)).collect();
@@ -95,7 +95,7 @@ pub fn plan<'a>(link: &Link<'a>) -> Result<Plan<'a>, Diagnostic> {
 
 impl<'p, 'a> Planner<'p, 'a> {
     /// Starts with the string tables, which [`Planner::finish`] fills.
-    fn new(link: &'p Link<'a>, numbers: &'p SymbolNumbers) -> Self {
+    fn new(link: &'p Linked<'p, 'a>, numbers: &'p SymbolNumbers) -> Self {
         let mut planner = Self {
             link,
             numbers,
@@ -358,7 +358,7 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     fn finish(mut self, strings: StringTable<'a>) -> Result<Vec<Row<'a>>, Diagnostic> {
-        self.section_names.add(Name::fixed(crate::STAMP));
+        self.section_names.add(Name::fixed(crate::base::STAMP));
         if !strings.fits()
             || !self.section_names.fits()
             || self.numbers.entries.len() > CodeInfo::MAX_SYMBOL as usize
@@ -376,13 +376,13 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 }
 
-fn is_same_in_both(link: &Link<'_>, id: SectionId) -> bool {
+fn is_same_in_both(link: &Linked<'_, '_>, id: SectionId) -> bool {
     let section = &link.program.sections[id];
     std::ptr::eq(section.contents, section.contents_in(Image::Mercury))
         && link.fixups.of(id, Image::Sass).patches == link.fixups.of(id, Image::Mercury).patches
 }
 
-fn kind_and_flags(link: &Link<'_>, role: Role<'_>, image: Image) -> (SectionType, u64) {
+fn kind_and_flags(link: &Linked<'_, '_>, role: Role<'_>, image: Image) -> (SectionType, u64) {
     use SectionType as Type;
     const DATA: u64 = flags::ALLOC | flags::WRITE;
     let bank = Type::of_bank(role.bank().unwrap_or_default());

@@ -9,7 +9,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::numbering::{Entry, SymbolNumbers, Table, binding};
 use super::strings::{Name, StringTable};
-use crate::link::Link;
+use crate::link::Linked;
 use crate::link::layout::OutputId;
 use crate::model::{Role, SymbolId, SymbolKind};
 
@@ -30,7 +30,7 @@ pub struct SymbolTable {
 }
 
 impl Table {
-    pub fn name(self, link: &Link<'_>) -> Name<'static> {
+    pub fn name(self, link: &Linked<'_, '_>) -> Name<'static> {
         Name::fixed(match self {
             Self::ToolNote => names::TOOL_NOTE,
             Self::CudaNote if link.format.conventions().has_cuda_note => names::CUDA_NOTE,
@@ -44,7 +44,7 @@ impl Table {
 
 /// Adds the symbols' names to `strings`, and returns their offsets for each image.
 pub fn add_names<'a>(
-    link: &Link<'a>,
+    link: &Linked<'_, 'a>,
     numbers: &SymbolNumbers,
     strings: &mut StringTable<'a>,
 ) -> Vec<Vec<u32>> {
@@ -90,7 +90,7 @@ pub fn add_names<'a>(
 
 /// Encodes a `range` of the symbols. `indices` has an entry for each image. A section without a twin serves both.
 pub fn encode(
-    link: &Link<'_>,
+    link: &Linked<'_, '_>,
     numbers: &SymbolNumbers,
     names: &[u32],
     range: Range<usize>,
@@ -146,7 +146,7 @@ pub fn encode(
 }
 
 /// All of a symbol but its name and home.
-fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -> elf::Symbol {
+fn named(link: &Linked<'_, '_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -> elf::Symbol {
     let (symbol, layout) = (&link.program.symbols[id], &link.layout);
     let (own_value, mut size) = link.program.extent(id, image);
     let function = link.program.unaliased(id);
@@ -183,7 +183,7 @@ fn named(link: &Link<'_>, numbers: &SymbolNumbers, id: SymbolId, image: Image) -
 }
 
 /// The role of the output section that a symbol is listed under.
-fn output_role<'a>(link: &Link<'a>, id: SymbolId) -> Option<Role<'a>> {
+fn output_role<'a>(link: &Linked<'_, 'a>, id: SymbolId) -> Option<Role<'a>> {
     match link.layout.shared_homes.get(&id) {
         Some(&role) => Some(role),
         None if link.program.symbols[id].home == Home::Common && !link.format.is_relocatable => {

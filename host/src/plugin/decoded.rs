@@ -4,6 +4,8 @@ use sass::form::{Atom, Kind};
 use sass::{Control, File, Instruction, Isa, RegisterSet, SIZE};
 use warpld_plugin::abi::{self, Array, Bytes, NO_SCOREBOARD, NONE};
 
+use super::codes::{self, bits};
+
 const REUSE_START: u32 = Control::REUSE.trailing_zeros();
 
 /// Rows, and the memory that they point into.
@@ -68,7 +70,7 @@ pub fn with_operand(isa: &'static Isa, word: u128, index: u32, value: i64) -> Op
 
 fn operand(atom: &Atom, word: u128, is_in_address: bool) -> abi::Operand<'static> {
     let (kind, file) = match atom.number.as_ref().map(|number| number.kind) {
-        Some(Kind::Register(file, _)) => (abi::OPERAND_REGISTER, file as u32),
+        Some(Kind::Register(file, _)) => (abi::OPERAND_REGISTER, codes::file(file)),
         Some(Kind::Integer) => (abi::OPERAND_INTEGER, NONE),
         Some(Kind::Target) => (abi::OPERAND_TARGET, NONE),
         Some(Kind::Float(_)) => (abi::OPERAND_FLOAT, NONE),
@@ -84,7 +86,7 @@ fn operand(atom: &Atom, word: u128, is_in_address: bool) -> abi::Operand<'static
     let access = used.map(|used| used.access).unwrap_or_default();
     abi::Operand {
         kind,
-        flags: flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum(),
+        flags: bits(flags),
         value: atom.number.as_ref().map_or(0, |number| number.get(word) as i64),
         text: Bytes::EMPTY,
         file,
@@ -98,9 +100,8 @@ fn guard((file, number, is_negated): (File, u8, bool)) -> abi::Operand<'static> 
     const TRUE: u8 = 7;
     let is_constant = number == TRUE;
     let flags = abi::OPERAND_IS_GUARD
-        + u32::from(is_negated) * abi::OPERAND_IS_NEGATED
-        + u32::from(is_constant) * abi::OPERAND_IS_CONSTANT;
-    let (kind, file, reads) = (abi::OPERAND_REGISTER, file as u32, (!is_constant).into());
+        | bits([(is_negated, abi::OPERAND_IS_NEGATED), (is_constant, abi::OPERAND_IS_CONSTANT)]);
+    let (kind, file, reads) = (abi::OPERAND_REGISTER, codes::file(file), (!is_constant).into());
     abi::Operand {
         kind,
         flags,
@@ -123,10 +124,12 @@ fn row(instruction: Instruction<'static>, index: usize, count: usize) -> abi::In
         operands: Array::EMPTY,
         reads: to_abi(reads),
         writes: to_abi(writes),
-        flags: u32::from(instruction.form.is_some()) * abi::INSTRUCTION_IS_KNOWN
-            + u32::from(instruction.falls_through()) * abi::INSTRUCTION_FALLS_THROUGH,
-        unit: instruction.class() as u32,
-        flow: instruction.flow() as u32,
+        flags: bits([
+            (instruction.form.is_some(), abi::INSTRUCTION_IS_KNOWN),
+            (instruction.falls_through(), abi::INSTRUCTION_FALLS_THROUGH),
+        ]),
+        unit: codes::class(instruction.class()),
+        flow: codes::flow(instruction.flow()),
         target: target
             .filter(|offset| offset % SIZE == 0 && offset / SIZE < count as u64)
             .map_or(NONE, |offset| (offset / SIZE) as u32),
@@ -143,7 +146,7 @@ pub fn decode(isa: &'static Isa, words: &[abi::Word]) -> Decoded {
         (Vec::with_capacity(words.len()), Vec::with_capacity(5 * words.len()));
     let mut keep = |parts: &mut dyn Iterator<Item = &str>| {
         let start = text.len();
-        parts.for_each(|part| text.extend(part.bytes()));
+        text.extend(parts.flat_map(str::bytes));
         start..text.len()
     };
     for (index, &word) in words.iter().enumerate() {
@@ -165,9 +168,12 @@ pub fn decode(isa: &'static Isa, words: &[abi::Word]) -> Decoded {
     }
     // SAFETY: `text` is not changed again, and lives as long as the rows that point into it.
     let bytes = |range: std::ops::Range<usize>| Bytes::new(unsafe { &*std::ptr::from_ref(&text[range]) });
-    operands.iter_mut().zip(of_operands).for_each(|(operand, own)| operand.text = bytes(own));
-    for (instruction, (modifiers, own)) in instructions.iter_mut().zip(of_instructions) {
-        (instruction.modifiers, instruction.operands) = (bytes(modifiers), Array::new(&operands[own]));
+    for (operand, range) in operands.iter_mut().zip(of_operands) {
+        operand.text = bytes(range);
+    }
+    for (instruction, (modifiers, range)) in instructions.iter_mut().zip(of_instructions) {
+        instruction.modifiers = bytes(modifiers);
+        instruction.operands = Array::new(&operands[range]);
     }
     Decoded { instructions, _operands: operands, _text: text }
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use warpld_plugin::abi;
 
 use super::{Pass, is_plain_name};
-use crate::diagnostics::{Descriptor, Severity};
+use crate::base::diagnostics::{Descriptor, Severity};
 
 /// Like the plugins themselves these are never freed, so repeated links share them.
 static KNOWN: Mutex<Vec<&'static Descriptor>> = Mutex::new(Vec::new());
@@ -44,8 +44,9 @@ pub fn read(pass: &str, declared: &abi::Descriptor<'_>) -> Result<&'static Descr
 
 impl Pass {
     pub(super) fn descriptor(&self, code: abi::Bytes<'_>) -> Result<&'static Descriptor, String> {
-        let own =
-            self.descriptors.iter().find(|own| own.code.as_bytes()[self.name.len() + 1..] == *code.get());
-        own.copied().ok_or_else(|| format!("used the code '{code}', which it does not declare"))
+        // The host's code for it starts with the pass's name and a dot.
+        let is_meant = |kind: &&Descriptor| kind.code.as_bytes()[self.name.len() + 1..] == *code.get();
+        let declared = self.descriptors.iter().copied().find(is_meant);
+        declared.ok_or_else(|| format!("used the code '{code}', which it does not declare"))
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use crate::diagnostics::{Descriptor, Diagnostics, Severity};
+use crate::base::diagnostics::{Descriptor, Diagnostics, Severity};
 
 #[derive(Default)]
 pub struct Excess {

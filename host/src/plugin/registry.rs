@@ -11,8 +11,9 @@ use warpld_plugin::abi::{self, Array};
 use warpld_plugin::export;
 
 use super::services::get_interface;
-use super::{Fact, Pass, STAGES, Setting, Type, descriptors, is_plain_name};
-use crate::diagnostics::{Descriptor, catalogue, cause, last_words};
+use super::{Fact, Pass, Setting, Type, codes, descriptors, is_plain_name};
+use crate::base::diagnostics::{Descriptor, catalogue, cause, last_words};
+use crate::link::Stage;
 
 const ENTRY: &str = "warpld_plugin_entry";
 const BUILT_IN: &[abi::Pass<'static>] = &[
@@ -146,13 +147,13 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
     if !is_plain_name(&name) {
         return Err("needs a name of letters, digits, '-' and '_'".into());
     }
-    if pass.stage as usize >= STAGES.len() || (pass.other_stages | pass.repeats) >> STAGES.len() != 0 {
-        return Err("names an unknown stage".into());
-    }
-    let stages = pass.other_stages | 1 << pass.stage;
+    let unknown_stage = "names an unknown stage";
+    let default_stage = codes::stage_of(pass.stage).ok_or(unknown_stage)?;
+    let stages = codes::stages_of(pass.other_stages | 1 << pass.stage).ok_or(unknown_stage)?;
+    let repeats = codes::stages_of(pass.repeats).ok_or(unknown_stage)?;
     let runs_per_function = match pass.scope {
         abi::SCOPE_LINK => false,
-        abi::SCOPE_FUNCTION if stages | pass.repeats == 1 << abi::STAGE_CODE => true,
+        abi::SCOPE_FUNCTION if stages.iter().chain(&repeats).all(|&stage| stage == Stage::Code) => true,
         abi::SCOPE_FUNCTION => return Err("has function scope, which only the code stage allows".into()),
         _ => return Err("names an unknown scope".into()),
     };
@@ -172,9 +173,9 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         name,
         summary: pass.summary.to_string(),
         file: file.map(Path::to_owned),
-        default_stage: pass.stage,
+        default_stage,
         stages,
-        repeats: pass.repeats,
+        repeats,
         runs_per_function,
         options: settings(pass.options)?,
         knobs: settings(pass.knobs)?,

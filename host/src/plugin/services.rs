@@ -4,22 +4,28 @@
 
 use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
 use tracing::level_filters::LevelFilter;
 use warpld_plugin::abi::{self, Array, Bytes, Context, Word};
 
-use super::edits::Edit;
+use super::call::{Call, SharedBatch, record};
+use super::facts::NewValue;
 use super::registry::rows;
-use super::run::{Call, Stored, edits_of};
+use super::requests::Requests;
 use super::{Fact, Setting, Value, decoded};
-use crate::diagnostics::{Descriptor, catalogue, readable};
-use crate::explain::Place;
+use crate::base::diagnostics::{Descriptor, catalogue, readable};
+use crate::edit::Edit;
+use crate::edit::code::Change;
+use crate::link::explain::Place;
+use crate::model::FunctionId;
 
 pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const c_void {
     match (name.get(), version) {
         (b"model", 1) => ptr::from_ref(&MODEL).cast(),
         (b"edits", 1) => ptr::from_ref(&EDITS).cast(),
+        (b"decisions", 1) => ptr::from_ref(&DECISIONS).cast(),
         (b"settings", 1) => ptr::from_ref(&SETTINGS).cast(),
         (b"facts", 1) => ptr::from_ref(&FACTS).cast(),
         (b"sass", 1) => ptr::from_ref(&SASS).cast(),
@@ -28,37 +34,50 @@ pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const 
     }
 }
 
-/// An `extern "C"` function that takes a context and these arguments. Its body gives a `Result`; on an
-/// error the pass is at fault, and gets the value after `else`.
+/// Runs the body of a service. After an error the pass is at fault, and after a panic the host is. Either ends the
+/// link when the pass returns.
+fn guarded<T>(batch: &SharedBatch, body: impl FnOnce() -> Result<T, String>) -> Option<T> {
+    match panic::catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(answer)) => return Some(answer),
+        Ok(Err(fault)) => record(batch, |batch| _ = batch.fault.get_or_insert(fault)),
+        Err(panic) => record(batch, |batch| _ = batch.panic.get_or_insert(panic)),
+    }
+    None
+}
+
+/// An `extern "C"` function that takes a context and these arguments. Its body gives a `Result`. If that fails, the
+/// pass gets the value after `else`.
 macro_rules! service {
     (|$call:ident $(, $argument:ident: $type:ty)*| -> $result:ty $body:block else $nothing:expr) => {{
         unsafe extern "C" fn service(context: *const Context $(, $argument: $type)*) -> $result {
             // SAFETY: a pass hands back the pointer that it was given, which is to a live `Call`.
             let $call: &Call<'static, 'static, 'static> = unsafe { &*context.cast() };
-            let result: Result<$result, String> = $body;
-            result.unwrap_or_else(|fault| {
-                $call.record(|batch| _ = batch.fault.get_or_insert(fault));
-                $nothing
-            })
+            guarded::<$result>(&$call.batch, || $body).unwrap_or($nothing)
         }
         service
     }};
 }
 
-/// A service that returns one of the view's cached tables, or a list made for an id.
+/// A service that returns one of the view's cached tables, or a list that is made for the call.
 macro_rules! array {
     ($table:ident) => {
         service!(|call| -> Array { call.view.$table().map(Array::new) } else Array::EMPTY)
+    };
+    ($list:ident()) => {
+        service!(|call| -> Array { call.view.$list().map(|rows| call.lend(rows)) } else Array::EMPTY)
     };
     ($list:ident(id)) => {
         service!(|call, id: u32| -> Array { call.view.$list(id).map(|rows| call.lend(rows)) } else Array::EMPTY)
     };
 }
 
+/// A service that queues an edit, or the reason why its numbers make none.
 macro_rules! edit {
-    (|$($argument:ident: $type:ty),*| $edit:expr) => {
+    (|$requests:ident, $($argument:ident: $type:ty),*| $edit:expr) => {
         service!(|call $(, $argument: $type)*| -> () {
-            call.record(|batch| batch.edits.push($edit));
+            let $requests = Requests(&call.view.loaded.program);
+            let edit = $edit;
+            call.record(|batch| batch.edits.push(edit));
             Ok(())
         } else ())
     };
@@ -91,32 +110,65 @@ fn copied<T>(array: Array) -> Vec<T> {
 
 static EDITS: abi::Edits = abi::Edits {
     size: size_of::<abi::Edits>() as u32,
-    add_input: edit!(|path: Bytes<'_>| Edit::AddInput(OsStr::from_bytes(path.get()).into())),
-    add_data: edit!(|name: Bytes<'_>, space: u32, size: u64, align: u64, contents: Bytes<'_>| {
-        Edit::AddData { name: name.get().into(), space, size, align, contents: contents.get().into() }
+    add_input: edit!(|_requests, path: Bytes<'_>| Ok(Edit::AddInput(OsStr::from_bytes(path.get()).into()))),
+    add_data: edit!(|requests, name: Bytes<'_>, space: u32, size: u64, align: u64, contents: Bytes<'_>| {
+        requests.add_data(name.get(), space, size, align, contents.get())
     }),
-    add_section: edit!(|name: Bytes<'_>, contents: Bytes<'_>| {
-        Edit::AddSection { name: name.get().into(), contents: contents.get().into() }
+    add_section: edit!(|_requests, name: Bytes<'_>, contents: Bytes<'_>| {
+        Ok(Edit::AddSection { name: name.get().into(), contents: contents.get().into() })
     }),
-    add_root: edit!(|symbol: u32| Edit::AddRoot(symbol)),
-    redirect: edit!(|from: u32, to: u32, exempt: Array| Edit::Redirect { from, to, exempt: copied(exempt) }),
-    set_attribute: edit!(|function: u32, attribute: u32, format: u32, number: u32, payload: Bytes<'_>| {
-        Edit::SetAttribute { function, attribute, format, number, payload: payload.get().into() }
+    add_root: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::AddRoot)),
+    redirect: edit!(|requests, from: u32, to: u32, exempt: Array| requests.redirect(
+        from,
+        to,
+        &copied(exempt)
+    )),
+    set_attribute: edit!(|requests,
+                          function: u32,
+                          attribute: u32,
+                          format: u32,
+                          number: u32,
+                          payload: Bytes<'_>| {
+        requests.set_attribute(function, abi::Attribute { attribute, format, number, payload })
     }),
-    order_functions: edit!(|functions: Array| Edit::OrderFunctions(copied(functions))),
-    set_shared_offset: edit!(|symbol: u32, offset: u64| Edit::SetSharedOffset { symbol, offset }),
-    replace_word: edit!(|function: u32, index: u32, word: Word| Edit::ReplaceWord { function, index, word }),
-    insert: edit!(|function: u32, index: u32, place: u32, instructions: Array| {
-        Edit::Insert { function, index, place, instructions: copied(instructions) }
+    order_functions: edit!(|requests, functions: Array| {
+        requests.functions(&copied(functions)).map(Edit::OrderFunctions)
     }),
-    remove: edit!(|function: u32, index: u32| Edit::Remove { function, index }),
-    set_controls: edit!(|function: u32, controls: Array| Edit::SetControls {
-        function,
-        controls: copied(controls)
+    set_shared_offset: edit!(|requests, symbol: u32, offset: u64| {
+        requests.symbol(symbol).map(|symbol| Edit::SetSharedOffset { symbol, offset })
     }),
-    reserve_stack: edit!(|function: u32, size: u32| Edit::ReserveStack { function, size }),
-    set_data: edit!(|symbol: u32, contents: Bytes<'_>, pointers: Array| {
-        Edit::SetData { symbol, contents: contents.get().into(), pointers: copied(pointers) }
+    replace_word: edit!(
+        |requests, function: u32, index: u32, word: Word| requests.replace_word(function, index, word)
+    ),
+    insert: edit!(|requests, function: u32, index: u32, place: u32, instructions: Array| {
+        requests.insert(function, index, place, &copied(instructions))
+    }),
+    remove: edit!(
+        |requests, function: u32, index: u32| requests.change(function, Change::Remove(index as usize))
+    ),
+    set_controls: edit!(
+        |requests, function: u32, controls: Array| requests.set_controls(function, &copied(controls))
+    ),
+    reserve_stack: edit!(
+        |requests, function: u32, size: u32| requests.change(function, Change::ReserveStack(size))
+    ),
+    set_data: edit!(|requests, symbol: u32, contents: Bytes<'_>, pointers: Array| {
+        requests.set_data(symbol, contents.get(), &copied(pointers))
+    }),
+};
+
+static DECISIONS: abi::Decisions = abi::Decisions {
+    size: size_of::<abi::Decisions>() as u32,
+    definitions: array!(definitions),
+    choose_definition: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::ChooseDefinition)),
+    fates: array!(fates),
+    keep: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::Keep)),
+    discard: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::Discard)),
+    fold: edit!(|requests, symbol: u32, stand_in: u32| requests.fold(symbol, stand_in)),
+    function_order: array!(function_order()),
+    placements: array!(placements),
+    place: edit!(|requests, symbol: u32, offset: u64| {
+        requests.symbol(symbol).map(|symbol| Edit::Place { symbol, offset })
     }),
 };
 
@@ -203,32 +255,26 @@ fn setting<'v>(
     values: &'v [Option<Value>],
     name: Bytes<'_>,
 ) -> Result<abi::Value<'v>, String> {
-    let place = declared.iter().position(|setting| setting.name.as_bytes() == name.get());
-    Ok(
-        match &values
-            [place.ok_or_else(|| format!("asked for the setting '{name}', which it does not declare"))?]
-        {
-            None => UNSET,
-            Some(Value::Bool(value)) => {
-                abi::Value { kind: abi::TYPE_BOOL, integer: (*value).into(), ..UNSET }
+    let Some(place) = declared.iter().position(|setting| setting.name.as_bytes() == name.get()) else {
+        return Err(format!("asked for the setting '{name}', which it does not declare"));
+    };
+    let of_integer = |kind, integer| abi::Value { kind, integer, ..UNSET };
+    let of_text = |kind, text| abi::Value { kind, text, ..UNSET };
+    Ok(match &values[place] {
+        None => UNSET,
+        Some(Value::Bool(value)) => of_integer(abi::TYPE_BOOL, (*value).into()),
+        Some(Value::Integer(value)) => of_integer(abi::TYPE_INTEGER, *value),
+        Some(Value::String(value)) => of_text(abi::TYPE_STRING, Bytes::new(value.as_bytes())),
+        Some(Value::Path(path)) => of_text(abi::TYPE_PATH, Bytes::new(path.as_os_str().as_bytes())),
+        Some(Value::Paths(paths)) => {
+            let mut ended = Vec::new();
+            for path in paths {
+                ended.extend(path.as_os_str().as_bytes());
+                ended.push(0);
             }
-            Some(Value::Integer(value)) => abi::Value { kind: abi::TYPE_INTEGER, integer: *value, ..UNSET },
-            Some(Value::String(value)) => {
-                abi::Value { kind: abi::TYPE_STRING, text: Bytes::new(value.as_bytes()), ..UNSET }
-            }
-            Some(Value::Paths(paths)) => {
-                let ended = paths.iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0]));
-                abi::Value {
-                    kind: abi::TYPE_PATHS,
-                    text: call.lend_text(ended.copied().collect::<Vec<_>>()),
-                    ..UNSET
-                }
-            }
-            Some(Value::Path(value)) => {
-                abi::Value { kind: abi::TYPE_PATH, text: Bytes::new(value.as_os_str().as_bytes()), ..UNSET }
-            }
-        },
-    )
+            of_text(abi::TYPE_PATHS, call.lend_text(ended))
+        }
+    })
 }
 
 static SETTINGS: abi::Settings = abi::Settings {
@@ -248,16 +294,12 @@ fn declared(
     function: u32,
     among: &[Fact],
     role: &str,
-) -> Result<Fact, String> {
-    if function != abi::NONE {
-        call.view.function_id(function)?;
+) -> Result<(Fact, Option<FunctionId>), String> {
+    let (fact, function) = (Fact::from(fact), call.view.function_or_none(function)?);
+    if !among.contains(&fact) {
+        return Err(format!("used the fact {fact} without declaring it as {role}"));
     }
-    let fact = Fact::from(fact);
-    if among.contains(&fact) {
-        Ok(fact)
-    } else {
-        Err(format!("used the fact {fact} without declaring it as {role}"))
-    }
+    Ok((fact, function))
 }
 
 static FACTS: abi::Facts = abi::Facts {
@@ -265,15 +307,13 @@ static FACTS: abi::Facts = abi::Facts {
     get: service!(|call, fact: abi::Fact<'_>, function: u32| -> Bytes<'static> {
         let pass = call.invocation.pass;
         let among = if pass.consulted.contains(&fact.into()) { &pass.consulted } else { &pass.required };
-        declared(call, fact, function, among, "required").map(|fact| {
-            let stored = call.facts.get(&fact).and_then(|values| values.get(&function));
-            let holds = |stored: &&Stored| stored.edits.is_none_or(|edits| edits == edits_of(call.view.link, function));
-            stored.filter(holds).map_or(Bytes::EMPTY, |stored| Bytes::new(&stored.value))
-        })
+        let (fact, function) = declared(call, fact, function, among, "required")?;
+        Ok(Bytes::new(call.facts.get(&fact, function, call.view.ledger)))
     } else Bytes::EMPTY),
     set: service!(|call, fact: abi::Fact<'_>, function: u32, value: Bytes<'_>| -> () {
-        declared(call, fact, function, &call.invocation.pass.provided, "provided")
-            .map(|fact| call.record(|batch| batch.facts.push((fact, function, value.get().into()))))
+        let (fact, function) = declared(call, fact, function, &call.invocation.pass.provided, "provided")?;
+        call.record(|batch| batch.facts.push(NewValue { fact, function, value: value.get().into() }));
+        Ok(())
     } else ()),
 };
 
@@ -294,18 +334,18 @@ fn emit(
     function: u32,
     offset: u64,
 ) -> Result<(), String> {
-    let function = (function != abi::NONE).then(|| call.view.function_id(function)).transpose()?;
+    let function = call.view.function_or_none(function)?;
     if call.hide(descriptor) {
         return Ok(());
     }
     let place =
-        function.map(|function| Place { section: call.view.link.program.functions[function].code, offset });
+        function.map(|function| Place { section: call.view.loaded.program.functions[function].code, offset });
     let mut lines = text.lines();
     let message =
         descriptor.with(format!("{}: {}", call.invocation.pass.name, lines.next().unwrap_or_default()));
     call.record(|batch| {
         // A refused request gets an empty answer, and whatever the pass makes of that would hide the cause.
-        if batch.fault.is_none() {
+        if batch.is_sound() {
             batch.messages.push((message.notes(lines.map(String::from)), place));
         }
     });
@@ -337,7 +377,7 @@ static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
         call.invocation.pass.descriptor(code).and_then(|kind| emit(call, kind, &text.to_string(), function, offset))
     } else ()),
     is_shown: service!(|call, code: Bytes<'_>| -> u32 {
-        call.invocation.pass.descriptor(code).map(|kind| call.view.link.diagnostics.shows(kind).into())
+        call.invocation.pass.descriptor(code).map(|kind| call.view.loaded.diagnostics.shows(kind).into())
     } else 0),
     locate: service!(|call, function: u32, offset: u64| -> Bytes<'static> {
         call.view.locate(function, offset).map(|place| call.lend_text(place))
@@ -346,3 +386,16 @@ static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
         Ok(call.lend_text(readable(name.get())))
     } else Bytes::EMPTY),
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_service_does_not_reach_the_pass() {
+        let batch = std::sync::Mutex::default();
+        assert_eq!(guarded::<u32>(&batch, || panic!("on purpose")), None);
+        let batch = batch.into_inner().unwrap().unwrap();
+        assert_eq!(batch.panic.unwrap().downcast_ref(), Some(&"on purpose"));
+    }
+}

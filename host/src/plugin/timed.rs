@@ -4,7 +4,8 @@ use sass::timing::{Latency, Model, Order};
 use sass::{File, Instruction};
 use warpld_plugin::abi::{self, NO_SCOREBOARD};
 
-use crate::diagnostics::{Diagnostic, catalogue};
+use super::codes::{self, bits};
+use crate::base::diagnostics::{Diagnostic, catalogue};
 
 /// The rows for one function.
 pub struct Timed {
@@ -34,18 +35,14 @@ pub fn order(Order { proven, possible }: Order) -> abi::Order {
 }
 
 fn register(file: File, number: u8) -> u16 {
-    (file as u16) << 8 | u16::from(number)
-}
-
-fn bits<T: std::iter::Sum>(flags: impl IntoIterator<Item = (bool, T)>) -> T {
-    flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).sum()
+    (codes::file(file) as u16) << u8::BITS | u16::from(number)
 }
 
 pub fn describe(model: &Model, code: &[Instruction<'_>]) -> Timed {
     let (mut timings, mut accesses) = (Vec::with_capacity(code.len()), Vec::with_capacity(4 * code.len()));
-    model.describe(code, |instruction, timing, own| {
+    model.describe(code, |instruction, timing, uses| {
         let (guard, first) = (instruction.guard(), accesses.len());
-        accesses.extend(own.iter().map(|access| abi::Access {
+        accesses.extend(uses.iter().map(|access| abi::Access {
             reg: register(access.file, access.number),
             kind: access.kind,
             flags: bits([

@@ -36,7 +36,7 @@ impl Pass for Encode {
                 knobs::STATISTICS,
                 knobs::WORKER_FILES,
             ])
-            .consults(&[COST, decode::INPUT, assumes::IN_FLIGHT])
+            .consults(&[abi::Fact::SCHEDULE, COST, decode::INPUT, assumes::IN_FLIGHT])
             .emits(&[ILLEGAL, REPORT]);
 
     fn run(link: &Link<'_>) -> Result {

@@ -1,7 +1,14 @@
 //! `expand`: lowers the pseudo-instructions that passes insert.
+//!
+//! The host has already given each pass its own spill slots, and reserved the stack for them.
+//!
+//! ```text
+//! SPILL 0x1, R4       STL [R1+-0x8], R4
+//! MOV64 R2, R6        MOV R2, R6 and MOV R3, R7
+//! ```
 
-use warpld_plugin::abi::{self, Control, Fact, Instruction, NewInstruction, Word};
-use warpld_plugin::{Info, Link, Pass, Result};
+use warpld_plugin::abi::{self, Control, Fact, Instruction, NewInstruction, Operand};
+use warpld_plugin::{Class, File, Function, Info, Link, Pass, Place, Result};
 
 use crate::offset_of;
 
@@ -13,98 +20,99 @@ pub struct Expand;
 
 impl Pass for Expand {
     const INFO: Info = Info::for_each_function("expand", "Lowers MOV64, ADDRESS, SPILL and RESTORE")
-        .invalidates(&[Fact::SCHEDULE]);
+        .provides(&[Fact::EXPANDED])
+        .invalidates(&[Fact::RESULT_WAITS, Fact::SOURCE_WAITS, Fact::STALLS]);
 
     fn run(link: &Link<'_>) -> Result {
-        let function = link.function();
-        let row = link.functions()[function];
-        if row.flags & abi::IS_EDITED == 0 {
+        let function = link.this_function();
+        if !function.is_edited() {
             return Ok(());
         }
-        let (code, mut slots) = (link.instructions(function), 0);
+        let code = function.instructions();
         let stack_setter =
-            code.iter().position(|instruction| instruction.writes.contains(abi::FILE_GENERAL, STACK_POINTER));
+            code.with_ids().find(|(_, instruction)| instruction.writes.has(File::General, STACK_POINTER));
         let mut lacks_stack = false;
-        for (index, pseudo) in
-            code.with_ids().filter(|(_, instruction)| instruction.unit == abi::CLASS_PSEUDO)
+        for (index, pseudo) in code.with_ids().filter(|(_, instruction)| instruction.class() == Class::Pseudo)
         {
-            let (mut new, slot) = lower(link, pseudo)
-                .map_err(|why| format!("'{}' in '{}' {why}", link.print(pseudo.word, index), row.name))?;
-            let relocations = link.relocations(row.section);
-            match (
-                relocations.iter().find(|relocation| relocation.offset == offset_of(index as usize)),
-                pseudo.mnemonic.get(),
-            ) {
-                (Some(own), b"ADDRESS") => {
-                    new[0] = new[0].relocated(abi::RELOCATION_LOW, own.symbol, own.addend);
-                    new[1] = new[1].relocated(abi::RELOCATION_HIGH, own.symbol, own.addend);
-                }
-                (None, b"ADDRESS") | (Some(_), _) => {
-                    return Err(format!(
-                        "in '{}', ADDRESS must have a relocation, and no other pseudo-instruction may",
-                        row.name
-                    )
-                    .into());
-                }
-                (None, _) => {}
-            }
-            slots = slots.max(slot.map_or(0, |slot| slot + 1));
-            lacks_stack |= slot.is_some() && stack_setter.is_none_or(|setter| index as usize <= setter);
-            link.insert(function, index, abi::PLACE_BEFORE, &new);
+            let mut new = lower(link, pseudo).map_err(|why| {
+                format!("'{}' in '{}' {why}", link.print(pseudo.word, index), function.name())
+            })?;
+            carry_relocation(function, index, pseudo, &mut new)?;
+            let uses_stack = matches!(pseudo.mnemonic.get(), b"SPILL" | b"RESTORE");
+            lacks_stack |= uses_stack && stack_setter.is_none_or(|(setter, _)| index <= setter);
+
+            function.insert(index, Place::Before, &new);
             // Without a stall to hand on, it leaves no NOP behind.
-            link.replace_word(
-                function,
-                index,
-                link.with_control(pseudo.word, Control { stall: 0, ..Control::SLOW }),
-            );
-            link.remove(function, index);
+            function
+                .replace_word(index, link.with_control(pseudo.word, Control { stall: 0, ..Control::SLOW }));
+            function.remove(index);
         }
-        if lacks_stack && row.flags & abi::IS_KERNEL != 0 {
-            let setter = stack_setter
-                .and_then(|index| code.get(index as u32))
-                .filter(|setter| setter.reads == abi::Registers::default());
-            let setter =
-                setter.ok_or_else(|| format!("'{}' does not set up a stack to spill to", row.name))?;
-            link.insert(
-                function,
-                0,
-                abi::PLACE_ENTRY,
-                &[link.with_control(setter.word, Control::SLOW).into()],
-            );
-        }
-        if slots != 0 {
-            link.reserve_stack(function, (slots * SLOT_SIZE) as u32);
+        if lacks_stack && function.is_kernel() {
+            // It can run earlier too if it reads no register.
+            let Some((_, setter)) =
+                stack_setter.filter(|(_, setter)| setter.reads == abi::Registers::default())
+            else {
+                return Err(format!("'{}' does not set up a stack to spill to", function.name()).into());
+            };
+            function.insert(0, Place::Entry, &[link.with_control(setter.word, Control::SLOW).into()]);
         }
         Ok(())
     }
 }
 
-/// The real instructions, and the stack slot that they use.
-fn lower(link: &Link<'_>, pseudo: &Instruction<'_>) -> Result<(Vec<NewInstruction>, Option<i64>)> {
+/// Hands the relocation of an `ADDRESS` on to the two moves that replace it.
+fn carry_relocation(
+    function: Function<'_>,
+    index: u32,
+    pseudo: &Instruction<'_>,
+    new: &mut [NewInstruction],
+) -> Result {
+    let relocation =
+        function.relocations().iter().find(|relocation| relocation.offset == offset_of(index as usize));
+    if relocation.is_some() != (pseudo.mnemonic.get() == b"ADDRESS") {
+        let name = function.name();
+        return Err(format!(
+            "in '{name}', ADDRESS must have a relocation, and no other pseudo-instruction may"
+        )
+        .into());
+    }
+    if let Some(&abi::Relocation { symbol, addend, .. }) = relocation {
+        new[0] = new[0].relocated(abi::RELOCATION_LOW, symbol, addend);
+        new[1] = new[1].relocated(abi::RELOCATION_HIGH, symbol, addend);
+    }
+    Ok(())
+}
+
+/// The text of the low (0) or high (1) half of an operand.
+fn half_of(operand: Operand<'_>, half: i64) -> String {
+    if operand.kind != abi::OPERAND_REGISTER {
+        return format!("{:#x}", (operand.value >> (i64::from(u32::BITS) * half)) as u32);
+    }
+    if operand.flags & abi::OPERAND_IS_CONSTANT != 0 {
+        "RZ".into()
+    } else {
+        format!("R{}", operand.value + half)
+    }
+}
+
+fn slot_address(slot: Operand<'_>) -> String {
+    format!("[R{STACK_POINTER}+-{:#x}]", (slot.value + 1) * SLOT_SIZE)
+}
+
+fn lower(link: &Link<'_>, pseudo: &Instruction<'_>) -> Result<Vec<NewInstruction>> {
     let operands = link.operands(pseudo.word);
-    let (first, second) = (operands[0], operands[1]);
-    let name = |operand: abi::Operand<'_>, half: i64| match operand.kind {
-        abi::OPERAND_REGISTER if operand.flags & abi::OPERAND_IS_CONSTANT != 0 => "RZ".into(),
-        abi::OPERAND_REGISTER => format!("R{}", operand.value + half),
-        _ => format!("{:#x}", (operand.value >> (32 * half)) as u32),
-    };
-    let place = |slot: i64| format!("[R{STACK_POINTER}+-{:#x}]", (slot + 1) * SLOT_SIZE);
-    let (lines, slot) = match pseudo.mnemonic.get() {
-        b"SPILL" => (vec![format!("STL {}, {}", place(first.value), name(second, 0))], Some(first.value)),
-        b"RESTORE" => (vec![format!("LDL {}, {}", name(first, 0), place(second.value))], Some(second.value)),
+    let (target, source) = (operands[0], operands[1]);
+    let lines = match pseudo.mnemonic.get() {
+        b"SPILL" => vec![format!("STL {}, {}", slot_address(target), half_of(source, 0))],
+        b"RESTORE" => vec![format!("LDL {}, {}", half_of(target, 0), slot_address(source))],
         b"MOV64" | b"ADDRESS" => {
-            // The pairs may overlap.
-            let halves = if second.kind == abi::OPERAND_REGISTER && first.value == second.value + 1 {
-                [1, 0]
-            } else {
-                [0, 1]
-            };
-            (halves.map(|half| format!("MOV {}, {}", name(first, half), name(second, half))).into(), None)
+            let overwrites_source = source.kind == abi::OPERAND_REGISTER && target.value == source.value + 1;
+            let halves = if overwrites_source { [1, 0] } else { [0, 1] };
+            halves.map(|half| format!("MOV {}, {}", half_of(target, half), half_of(source, half))).into()
         }
         _ => return Err("is newer than this pass".into()),
     };
     let text = link.print(pseudo.word, 0);
     let guard = text.split(' ').next().filter(|word| word.starts_with('@')).unwrap_or_default();
-    let assemble = |line: &String| link.assemble(&format!("{guard} {line}"), 0).map(|word: Word| word.into());
-    Ok((lines.iter().map(assemble).collect::<Result<_>>()?, slot))
+    lines.iter().map(|line| Ok(link.assemble(&format!("{guard} {line}"), 0)?.into())).collect()
 }

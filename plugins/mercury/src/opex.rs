@@ -17,7 +17,9 @@ impl Pass for Opex {
     const INFO: Info =
         Info::for_each_function("opex", "Sets stalls from the latency model, and the yield and reuse flags")
             .knobs(&[knobs::FORCE_CLASS, knobs::FORCE_TCGEN05, knobs::SELF_LOOP])
-            .provides(&[Fact::SCHEDULE]);
+            .consults(&[Fact::PADDED, Fact::EXPANDED, Fact::RESULT_WAITS, Fact::SOURCE_WAITS])
+            .provides(&[Fact::STALLS])
+            .invalidates(&[Fact::SOURCE_WAITS]);
 
     fn run(link: &Link<'_>) -> Result {
         let mut body = Body::to_schedule(link);

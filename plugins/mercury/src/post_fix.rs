@@ -13,7 +13,8 @@ pub struct PostFix;
 
 impl Pass for PostFix {
     const INFO: Info =
-        Info::for_each_function("post-fix", "Ends each edited function with a branch to itself and padding");
+        Info::for_each_function("post-fix", "Ends each edited function with a branch to itself and padding")
+            .provides(&[abi::Fact::PADDED]);
 
     fn run(link: &Link<'_>) -> Result {
         let function = link.function();

@@ -28,7 +28,9 @@ impl Pass for Scoreboard {
         knobs::TEPID_AWARE,
         knobs::XBLOCK_WAIT,
     ])
-    .provides(&[Fact::SCHEDULE])
+    .consults(&[Fact::PADDED, Fact::EXPANDED])
+    .provides(&[Fact::RESULT_WAITS])
+    .invalidates(&[Fact::SOURCE_WAITS, Fact::STALLS])
     .assumes(&[assumes::IN_FLIGHT])
     .emits(&[KEPT, FALLBACK]);
 

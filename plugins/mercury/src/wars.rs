@@ -23,8 +23,8 @@ impl Pass for Wars {
             knobs::FORCE_TCGEN05,
             knobs::MULTI_READS,
         ])
-        .provides(&[Fact::SCHEDULE])
-        .consults(&[assumes::IN_FLIGHT]);
+        .consults(&[Fact::PADDED, Fact::EXPANDED, Fact::RESULT_WAITS, assumes::IN_FLIGHT])
+        .provides(&[Fact::SOURCE_WAITS]);
 
     fn run(link: &Link<'_>) -> Result {
         let mut body = Body::to_schedule(link);

@@ -39,8 +39,9 @@ struct Hazard {
 pub struct Verify;
 
 impl Pass for Verify {
-    const INFO: Info =
-        Info::for_each_function("verify", "Checks the code for hazards").emits(&[HAZARD, UNCHECKED]);
+    const INFO: Info = Info::for_each_function("verify", "Checks the code for hazards")
+        .consults(&[abi::Fact::SCHEDULE])
+        .emits(&[HAZARD, UNCHECKED]);
 
     fn run(link: &Link<'_>) -> Result {
         let (function, code) = (link.function(), Code::new(link));

@@ -1,5 +1,6 @@
 //! Reading, printing and editing machine code.
 
+mod consequences;
 mod disasm;
 mod edits;
 mod moves;

@@ -17,7 +17,7 @@ fn the_header_is_current() {
     let mut header = Vec::new();
     cbindgen::Builder::new()
         .with_config(config)
-        .with_src(api.join("src/abi.rs"))
+        .with_src(api.join("src/abi/mod.rs"))
         .generate()
         .unwrap()
         .write(&mut header);
@@ -30,6 +30,58 @@ fn the_header_is_current() {
         "see plugin-api/cbindgen.toml"
     );
     Sandbox::new().run(&format!("g++ -fsyntax-only -Wall -Werror -x c++ {}/include/warpld.h", api.display()));
+}
+
+/// The ABI's source, as one text.
+fn abi_source() -> String {
+    let files = fs::read_dir(project().join("plugin-api/src/abi")).unwrap();
+    files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+}
+
+#[test]
+fn the_header_holds_the_whole_abi() {
+    let mut uses = String::from("#include \"warpld.h\"\n");
+    for line in abi_source().lines() {
+        let name = |rest: &str| rest.split([' ', '<', ':']).next().unwrap().to_owned();
+        if let Some(name) = line.strip_prefix("pub const ").map(name) {
+            uses += &format!("const uint64_t constant_{name} = WARPLD_{name};\n");
+        } else if let Some(name) =
+            line.strip_prefix("pub struct ").map(name).filter(|name| name != "Everything")
+        {
+            uses += &format!("const size_t size_{name} = sizeof(Warpld{name});\n");
+        }
+    }
+    assert!(uses.contains("WarpldTiming") && uses.contains("WARPLD_FATE_KEPT"));
+    let sandbox = Sandbox::new();
+    sandbox.write("uses.c", uses);
+    sandbox
+        .run(&format!("gcc -fsyntax-only -Wall -Werror -I{}/plugin-api/include uses.c", project().display()));
+}
+
+#[test]
+fn the_abis_names_for_attributes_and_relocations_are_those_of_the_linker() {
+    let mut count = 0;
+    for line in abi_source().lines() {
+        let Some((name, number)) =
+            line.strip_prefix("pub const ").and_then(|rest| rest.split_once(": u32 = "))
+        else {
+            continue;
+        };
+        let number = number.trim_end_matches(';');
+        if let Some(name) = name.strip_prefix("ATTRIBUTE_") {
+            assert_eq!(
+                cubin::info::Attribute(u8::from_str_radix(&number[2..], 16).unwrap()).to_string(),
+                name
+            );
+            count += 1;
+        } else if let Some(name) =
+            name.strip_prefix("RELOCATION_").filter(|name| !["LOW", "HIGH"].contains(name))
+        {
+            assert_eq!(cubin::reloc::RelocationType(number.parse().unwrap()).to_string(), name);
+            count += 1;
+        }
+    }
+    assert!(count > 50);
 }
 
 fn edit(path: &Path, change: impl FnOnce(&str) -> String) {
@@ -68,18 +120,16 @@ fn build_later_host(sandbox: &Sandbox) {
     edit(&sandbox.path("later/host/Cargo.toml"), |text| {
         format!("{text}\n[[bin]]\nname = \"warpld-later\"\npath = \"src/main.rs\"\n")
     });
-    edit(&sandbox.path("later/plugin-api/src/abi.rs"), |text| {
-        let mut text = text.replace("ABI_VERSION: u32 = ", "ABI_VERSION: u32 = 1 + ");
-        for name in ["Model", "Edits", "Settings", "Facts", "Diagnostics", "Sass", "Function<'a>"] {
-            let start = text.find(&format!("pub struct {name} {{")).unwrap();
-            text.insert_str(start + text[start..].find("\n}").unwrap(), "\n    pub later: [u64; 2],");
-        }
-        text
+    let abi = sandbox.path("later/plugin-api/src/abi");
+    edit(&abi.join("mod.rs"), |text| text.replace("ABI_VERSION: u32 = ", "ABI_VERSION: u32 = 1 + "));
+    edit(&abi.join("services.rs"), |text| text.replace(",\n}", ",\n    pub later: [u64; 2],\n}"));
+    edit(&abi.join("model.rs"), |text| {
+        text.replace("pub reserved_stack: u32,", "pub reserved_stack: u32, pub later: [u64; 2],")
     });
     edit(&sandbox.path("later/host/src/plugin/services.rs"), |text| {
         text.replace("    size: size_of::<abi::", "    later: [0; 2], size: size_of::<abi::")
     });
-    edit(&sandbox.path("later/host/src/plugin/view.rs"), |text| {
+    edit(&sandbox.path("later/host/src/plugin/view/program.rs"), |text| {
         text.replace("| abi::Function {", "| abi::Function { later: [0; 2],")
     });
     // With an example, cargo gives the dependencies the features that they are built with already.

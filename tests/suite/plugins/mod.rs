@@ -1,9 +1,11 @@
 //! Plugins and pipelines.
 
 mod abi;
+mod decisions;
 mod edits;
 mod examples;
 mod faults;
+mod order;
 mod pipelines;
 mod scaffold;
 mod shared_pack;

@@ -26,7 +26,7 @@ fn pseudo_instructions_are_lowered_and_scheduled() {
         );
         let link = format!("-arch {arch} a.cubin --binary-kind=sass {FLAGS}");
         write_pipeline(&sandbox, script, "");
-        sandbox.refuse(&link, 1, &["left the pseudo-instruction 'SPILL 0x2, R4' in 'k'", "'expand'"]);
+        sandbox.refuse(&link, 1, &["left the pseudo-instruction 'SPILL 0x2, R4' in 'k'", "'schedule'"]);
 
         write_pipeline(&sandbox, script, "post-fix expand");
         let said = sandbox.warpld(&format!("{link} -v -o out.cubin")).stderr;

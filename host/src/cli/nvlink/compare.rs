@@ -9,10 +9,10 @@ use cubin::equivalence::Comparison;
 use cubin::{elf, kernels};
 
 use super::{holding_messages, relay, run};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Message, Outcome, Severity, brief, catalogue, text};
+use crate::base::options::Options;
 use crate::cli::normalise::CommandLine;
 use crate::cli::{diff, identify, no_temporary_folder};
-use crate::diagnostics::{Diagnostic, Diagnostics, Message, Outcome, Severity, brief, catalogue, text};
-use crate::options::Options;
 use crate::output::{Products, StagedFile};
 
 /// One link can differ in every function.

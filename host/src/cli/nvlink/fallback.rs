@@ -1,9 +1,9 @@
 //! `--nvlink=fallback`: nvlink does the links that warpld refuses as unsupported.
 
 use super::{holding_messages, relay, run};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Message, Outcome, Severity, catalogue};
+use crate::base::toolkit::Toolkit;
 use crate::cli::normalise::CommandLine;
-use crate::diagnostics::{Diagnostic, Diagnostics, Message, Outcome, Severity, catalogue};
-use crate::toolkit::Toolkit;
 
 /// The reports that only warpld writes.
 const OWN_REPORTS: [&str; 3] = ["map", "resource-report", "why-live"];

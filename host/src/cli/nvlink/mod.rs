@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
 
-use crate::child;
-use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Message, Outcome, catalogue, cause, text};
-use crate::toolkit::Toolkit;
+use crate::base::child;
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Message, Outcome, catalogue, cause, text};
+use crate::base::toolkit::Toolkit;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {

@@ -6,7 +6,7 @@ use cubin::callgraph;
 use foldhash::HashMap;
 
 use super::Ir;
-use crate::diagnostics::{Diagnostic, brief, catalogue, text};
+use crate::base::diagnostics::{Diagnostic, brief, catalogue, text};
 use crate::model::{Names, Program, SymbolKind};
 
 /// What one file says of a global name.

@@ -12,10 +12,10 @@ pub use declarations::Declaration;
 use nvjitlink::Compiler;
 
 use super::ptx::{self, Ptx};
-use crate::diagnostics::{Diagnostic, catalogue, text};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue, text};
+use crate::base::options::{KeptKernels, LtoScope};
+use crate::input::Loaded;
 use crate::model::is_driver_function;
-use crate::options::{KeptKernels, LtoScope};
 
 /// What messages call the result.
 pub const NAME: &str = "lto.cubin";
@@ -58,12 +58,13 @@ pub enum Product {
 
 /// `is_all_code` says that no other input has device code. What the compilers say is added to `messages`.
 pub fn compile(
-    link: &Link<'_>,
+    loaded: &Loaded<'_>,
     inputs: &[Ir],
     is_all_code: bool,
+    has_passes: bool,
     messages: &mut Vec<Diagnostic>,
 ) -> Result<Product, Diagnostic> {
-    let (options, arch) = (link.options, link.options.arch);
+    let (options, arch) = (loaded.options, loaded.options.arch);
     let spread = recorded::reconcile(inputs, options.compilers.max_registers, messages)?;
     messages.extend(declarations::mismatches(inputs));
     let root = options.toolkit.root().map_err(|problem| problem.note("-dlto needs its compilers"))?;
@@ -81,10 +82,10 @@ pub fn compile(
     let may_be_whole =
         is_all_code && !options.relocatable && options.compilers.lto == Some(LtoScope::WholeIfPossible);
     let whole = may_be_whole
-        .then(|| run(used_names(link)))
+        .then(|| run(used_names(loaded)))
         .transpose()?
         .filter(|compiled| stands_alone(&compiled.ptx));
-    let is_whole = whole.is_some() && !link.requests.has_passes && !options.needs_own_link();
+    let is_whole = whole.is_some() && !has_passes && !options.needs_own_link();
     let compiled = whole.map_or_else(|| run(vec!["-Xnvvm=--force-device-c".into()]), Ok)?;
     if !compiled.remarks.is_empty() {
         let is_warning = compiled.remarks.iter().any(|line| line.to_lowercase().contains("warning"));
@@ -110,14 +111,14 @@ pub fn compile(
     if !is_whole {
         return Ok(Product::Relocatable(cubin));
     }
-    let marked = cubin::stamp::add(&cubin, crate::STAMP)
+    let marked = cubin::stamp::add(&cubin, crate::base::STAMP)
         .map_err(|cause| catalogue::COMPILER_FAILED.with(format!("Could not read ptxas's cubin: {cause}")))?;
     Ok(Product::Finished(marked))
 }
 
 /// The options that let the compiler remove the kernels and variables that the host does not use.
-fn used_names(link: &Link<'_>) -> Vec<String> {
-    match (&link.options.kept_kernels, &link.inputs.references) {
+fn used_names(loaded: &Loaded<'_>) -> Vec<String> {
+    match (&loaded.options.kept_kernels, &loaded.inputs.references) {
         (KeptKernels::Matching { kernels, variables }, _) => {
             let mut options: Vec<_> = kernels.iter().map(|part| format!("-kernels-used=*{part}*")).collect();
             options.extend(variables.iter().map(|part| format!("-variables-used=*{part}*")));

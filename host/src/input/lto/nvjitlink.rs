@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use libloading::Library;
 
 use super::{Container, Ir};
-use crate::diagnostics::{Diagnostic, catalogue};
+use crate::base::diagnostics::{Diagnostic, catalogue};
 
 type Handle = *mut c_void;
 type Status = c_int;

@@ -1,7 +1,7 @@
 //! The compiler options that each piece of LTO IR carries, and that have to agree.
 
 use super::Ir;
-use crate::diagnostics::{Diagnostic, catalogue};
+use crate::base::diagnostics::{Diagnostic, catalogue};
 
 /// They change what floating-point code computes.
 const MUST_MATCH: [&str; 4] = ["-ftz", "-prec_div", "-prec_sqrt", "-fmad"];

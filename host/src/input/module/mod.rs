@@ -1,7 +1,9 @@
-//! Turns one relocatable cubin into the model.
+//! Turns one cubin into the model.
 //!
-//! Every index, size and alignment is checked here, so later phases can trust the model.
+//! Every index, size and alignment is checked here, so later phases can trust the model. An input of a link must be
+//! understood in full. A finished cubin may hold anything, since all but its code is carried through as it is.
 
+mod finished;
 mod mercury;
 mod symbols;
 mod tables;
@@ -11,7 +13,8 @@ use cubin::elf::{self, Bank, CodeInfo, Home, SectionHeader, SectionType, SymbolT
 use cubin::{Image, Result, limits, malformed, unknown};
 use index_vec::IndexVec;
 
-use super::Bytes;
+use super::Finished;
+use crate::base::storage::Bytes;
 use crate::model::{Function, FunctionId, ModuleId, NameId, Names, Program, Role, Section, SectionId};
 
 /// A program of this one module. `image` is the file's bytes if they last, and otherwise empty. Its
@@ -24,21 +27,7 @@ pub fn read<'a>(
     names: &Names<'a>,
     arena: &Member<'a>,
 ) -> Result<Program<'a>> {
-    file.check_extent()?;
-    let Some(table) = file.sections().position(|section| section.kind == SectionType::SYMTAB) else {
-        malformed!("it has no symbol table");
-    };
-    let mut reader = Reader {
-        file,
-        image,
-        originals: IndexVec::with_capacity(file.sections().len() / 2),
-        table: file.symbols_to_copy(table as u32)?,
-        names,
-        arena,
-        program: Program::default(),
-        prototypes: Vec::new(),
-        section_ids: vec![None; file.sections().len()],
-    };
+    let mut reader = Reader::new(file, image, false, names, arena)?;
     reader.functions()?;
     reader.data_sections()?;
     reader.symbols()?;
@@ -52,7 +41,29 @@ pub fn read<'a>(
     Ok(reader.program)
 }
 
+/// Like [`read`], for any cubin whose code is to be printed or edited in place.
+pub fn read_finished<'a>(
+    file: &elf::File<'_>,
+    image: Bytes<'a>,
+    name: &str,
+    names: &Names<'a>,
+    arena: &Member<'a>,
+) -> Result<(Program<'a>, Finished)> {
+    if !file.is_cuda() {
+        malformed!("it is not a cubin");
+    }
+    let mut reader = Reader::new(file, image, true, names, arena)?;
+    reader.functions()?;
+    reader.data_sections()?;
+    reader.symbols()?;
+    let module = reader.tables(name)?;
+    reader.complete_call_graph();
+    reader.program.modules.push(module);
+    Ok((reader.program, Finished { sections: reader.section_ids }))
+}
+
 struct Reader<'r, 'a> {
+    is_finished: bool,
     file: &'r elf::File<'r>,
     image: Bytes<'a>,
     /// Each section's contents, in the file.
@@ -78,7 +89,32 @@ fn alignment(align: u64) -> Result<u64> {
     Ok(align.max(1))
 }
 
-impl<'a> Reader<'_, 'a> {
+impl<'r, 'a> Reader<'r, 'a> {
+    fn new(
+        file: &'r elf::File<'r>,
+        image: Bytes<'a>,
+        is_finished: bool,
+        names: &'r Names<'a>,
+        arena: &'r Member<'a>,
+    ) -> Result<Self> {
+        file.check_extent()?;
+        let Some(table) = file.sections().position(|section| section.kind == SectionType::SYMTAB) else {
+            malformed!("it has no symbol table");
+        };
+        Ok(Self {
+            is_finished,
+            file,
+            image,
+            originals: IndexVec::with_capacity(file.sections().len() / 2),
+            table: file.symbols_to_copy(table as u32)?,
+            names,
+            arena,
+            program: Program::default(),
+            prototypes: Vec::new(),
+            section_ids: vec![None; file.sections().len()],
+        })
+    }
+
     fn has_fixed_offsets(&self) -> bool {
         self.file.file_type() == elf::FileType::EXTENSIBLE
     }
@@ -101,16 +137,20 @@ impl<'a> Reader<'_, 'a> {
             contents: self.keep(contents),
             relocations: Vec::new(),
             twin: None,
+            is_vacated: false,
         });
         self.section_ids[index] = Some(id);
         Ok(id)
     }
 
     /// Functions are numbered in the order of their symbols, which is the order that nvlink writes them in.
+    /// Those of a finished cubin keep the order that they have.
     fn functions(&mut self) -> Result<()> {
         let mut code: Vec<_> =
             self.file.sections().enumerate().filter(|(_, section)| is_code(section)).collect();
-        code.sort_by_key(|(_, section)| CodeInfo::unpack(section.info).symbol);
+        if !self.is_finished {
+            code.sort_by_key(|(_, section)| CodeInfo::unpack(section.info).symbol);
+        }
         self.program.functions.reserve(code.len());
         self.program.sections.reserve(self.originals.raw.capacity());
         for (index, header) in code {
@@ -139,7 +179,8 @@ impl<'a> Reader<'_, 'a> {
 
     fn data_sections(&mut self) -> Result<()> {
         for (index, header) in self.file.sections().enumerate() {
-            let Some(role) = self.role(&header)? else { continue };
+            let role = if self.is_finished { self.role_by_name(&header)? } else { self.role(&header)? };
+            let Some(role) = role else { continue };
             let id = self.add_section(index, &header, role)?;
             let Some(owner) = role.owner() else { continue };
             let is_kernel = self.table.get(self.program.functions[owner].symbol.raw())?.flags.is_kernel();
@@ -148,6 +189,7 @@ impl<'a> Reader<'_, 'a> {
                 Role::Pool(_) => &mut function.pool,
                 Role::Parameters(_) if is_kernel => &mut function.parameters,
                 Role::KernelShared(_) if is_kernel => &mut function.shared,
+                _ if self.is_finished => continue,
                 _ => malformed!("{} belongs to a function that is not a kernel", self.file.describe(&header)),
             };
             if slot.replace(id).is_some() {

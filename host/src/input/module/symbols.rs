@@ -32,8 +32,11 @@ impl<'a> Reader<'_, 'a> {
             other => SymbolKind::Other(other),
         };
         let (name, key) = match (kind, raw.binding) {
-            (SymbolKind::Section, _) => (&[][..], None),
-            (_, Binding::LOCAL) => (&*self.arena.alloc_slice_copy(self.table.string(raw.name)?), None),
+            // A listing shows the names of section symbols, and a link has no use for them.
+            (SymbolKind::Section, _) if !self.is_finished => (&[][..], None),
+            (SymbolKind::Section, _) | (_, Binding::LOCAL) => {
+                (&*self.arena.alloc_slice_copy(self.table.string(raw.name)?), None)
+            }
             (_, Binding::GLOBAL | Binding::WEAK) => {
                 let key = self.intern(raw.name)?;
                 (self.names.text(key), Some(key))
@@ -54,10 +57,10 @@ impl<'a> Reader<'_, 'a> {
             Home::Section(_) if name == RESERVED_START_ALIAS => Home::Undefined,
             Home::Section(index) => match self.section_id(index) {
                 Some(section) => Home::Section(section),
-                None if kind == SymbolKind::Section => Home::Undefined,
+                None if kind == SymbolKind::Section || self.is_finished => Home::Undefined,
                 None => malformed!(
                     "'{}' lies in section {index}, which holds neither code nor data",
-                    crate::diagnostics::text(name)
+                    crate::base::diagnostics::text(name)
                 ),
             },
             Home::Common => Home::Common,
@@ -76,7 +79,9 @@ impl<'a> Reader<'_, 'a> {
             prototype: None,
             address_taken_as: None,
         };
-        self.check_placement(&mut symbol)?;
+        if !self.is_finished {
+            self.check_placement(&mut symbol)?;
+        }
         Ok(symbol)
     }
 

@@ -1,11 +1,11 @@
 //! A module's notes, attributes, relocations and call graph.
 
 use cubin::callgraph::{self, Part};
-use cubin::elf::{Relocation, SectionHeader, SectionType, flags, names};
+use cubin::elf::{FileType, Relocation, SectionHeader, SectionType, flags, names};
 use cubin::info::{Attribute, Record, Records, Value};
 use cubin::note::CudaNote;
 use cubin::reloc::Action;
-use cubin::{Image, Result, malformed, unknown};
+use cubin::{Image, Release, Result, malformed, unknown};
 
 use super::Reader;
 use crate::model::{FunctionId, Module, NameId, Role, Section, SymbolId};
@@ -36,7 +36,7 @@ impl<'a> Reader<'_, 'a> {
                 SectionType::NOTE if header.flags & flags::CUDA_NOTE != 0 => {
                     note = Some(self.file.contents(&header)?);
                 }
-                SectionType::NOTE => {
+                SectionType::NOTE if !self.is_finished => {
                     unknown!("warpld does not know how to link {}", self.file.describe(&header))
                 }
                 _ => {}
@@ -47,8 +47,13 @@ impl<'a> Reader<'_, 'a> {
                 self.legacy_barriers()?;
                 note
             }
-            (None, Some(note)) => CudaNote::parse(note, tool_notes)?,
-            (None, None) => malformed!("it has no {} section", names::CUDA_NOTE),
+            (None, Some(note)) if !self.is_finished => CudaNote::parse(note, tool_notes)?,
+            (None, None) if !self.is_finished => malformed!("it has no {} section", names::CUDA_NOTE),
+            (None, note) => {
+                let virtual_arch = self.file.arch_number() as u16;
+                let stated = note.and_then(|note| CudaNote::parse(note, tool_notes).ok());
+                stated.unwrap_or(CudaNote { virtual_arch, release: Release::REFERENCE })
+            }
         };
         let (symbols, arch_number) =
             (SymbolId::new(0)..self.program.symbols.next_idx(), self.file.arch_number());
@@ -56,8 +61,8 @@ impl<'a> Reader<'_, 'a> {
             name: name.to_owned(),
             image: self.image,
             size: self.file.size(),
-            is_linked: false,
-            has_fixed_offsets: self.has_fixed_offsets(),
+            is_linked: self.is_finished && self.file.file_type() != FileType::RELOCATABLE,
+            has_fixed_offsets: !self.is_finished && self.has_fixed_offsets(),
             symbols,
             arch_number,
             note,
@@ -76,7 +81,9 @@ impl<'a> Reader<'_, 'a> {
             if let (Some(Role::Code(function)), count @ 1..) = (role, flags::barriers(header.flags)) {
                 let (function, mut bytes) = (&mut self.program.functions[function], Vec::new());
                 let barriers = Record { attribute: Attribute::NUM_BARRIERS, value: Value::Byte(count) };
-                function.records().chain([barriers]).for_each(|record| record.write(&mut bytes));
+                for record in function.records().chain([barriers]) {
+                    record.write(&mut bytes);
+                }
                 function.attributes = Some(Records::parse(self.arena.alloc_slice_copy(&bytes))?);
             }
         }
@@ -87,7 +94,9 @@ impl<'a> Reader<'_, 'a> {
         let records = Records::parse(self.copied(header)?)?;
         for record in records {
             let externs = record.words().take_while(|_| record.attribute == Attribute::EXTERNS);
-            externs.chain(record.subject()).try_for_each(|index| self.symbol_id(index).map(drop))?;
+            for index in externs.chain(record.subject()) {
+                self.symbol_id(index)?;
+            }
         }
         Ok(records)
     }
@@ -112,9 +121,12 @@ impl<'a> Reader<'_, 'a> {
     fn module_attributes(&mut self, header: &SectionHeader) -> Result<Records<'a>> {
         let records = self.attributes(header)?;
         for record in records {
-            let subject =
-                record.subject().and_then(|index| self.program.function_of(SymbolId::from_raw(index)));
-            match (subject, record.attribute) {
+            let Some(subject) = record.subject().map(SymbolId::from_raw) else { continue };
+            // A subroutine within a function's code has records of its own.
+            if self.is_finished && self.program.function_named_by(subject).is_none() {
+                continue;
+            }
+            match (self.program.function_of(subject), record.attribute) {
                 (Some(function), Attribute::REGCOUNT) => {
                     self.program.functions[function].registers = record.number()
                 }
@@ -138,6 +150,7 @@ impl<'a> Reader<'_, 'a> {
                 let size = if matches!(role, Role::Code(_)) { u64::MAX } else { twin.contents.len() as u64 };
                 (&mut twin.relocations, size)
             }
+            _ if self.is_finished => return Ok(()),
             _ => malformed!(
                 "{} applies to a section that holds neither code nor data",
                 self.file.describe(header)
@@ -146,7 +159,11 @@ impl<'a> Reader<'_, 'a> {
         let (entries, symbols) = (self.file.relocations(header)?, self.table.count());
         list.reserve_exact(entries.size_hint().0);
         for entry in entries {
-            if let Some(fault) = fault(&entry, image, size, symbols, is_data) {
+            let is_carried_through = self.is_finished
+                && entry.kind.action().is_none()
+                && entry.offset <= size
+                && entry.symbol < symbols;
+            if !is_carried_through && let Some(fault) = fault(&entry, image, size, symbols, is_data) {
                 let place =
                     format!("the relocation at offset {:#x} in {}", entry.offset, self.file.describe(header));
                 if entry.kind.action().is_none() {
@@ -184,7 +201,13 @@ impl<'a> Reader<'_, 'a> {
                 (Part::Calls, Some(_)) if self.program.is_alias(subject) => {}
                 (Part::Calls, Some(caller)) => {
                     let callee = self.function_id(right)?;
-                    self.program.functions[caller].calls.push(callee);
+                    // A whole program has subroutines within a kernel's code. Calling one is no recursion.
+                    let is_subroutine = self.is_finished
+                        && self.program.function_of(callee) == Some(caller)
+                        && self.program.function_named_by(callee).is_none();
+                    if !is_subroutine {
+                        self.program.functions[caller].calls.push(callee);
+                    }
                 }
                 (Part::IndirectCalls, Some(caller)) => {
                     let prototype = self.prototype(right)?;

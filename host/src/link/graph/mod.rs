@@ -4,13 +4,14 @@ mod paths;
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use index_vec::{IndexVec, define_index_type, index_vec};
 use roaring::RoaringBitmap;
 
 pub use paths::{Hop, Paths};
 
 use super::resolve::Resolution;
-use crate::model::{FunctionId, NameId, Program};
+use crate::model::{FunctionId, NameId, Program, SymbolId};
 
 define_index_type! {
     /// Functions that can all call each other. Callees have lower ids than their callers.
@@ -43,7 +44,6 @@ impl Lists {
 ///
 /// An indirect call goes to a node for its prototype, and from there to each function whose address
 /// is taken with that prototype. That keeps the number of edges linear.
-#[derive(Default)]
 pub struct CallGraph {
     function_count: usize,
     edges: Lists,
@@ -56,11 +56,13 @@ pub struct CallGraph {
 pub type KernelSet = Arc<RoaringBitmap>;
 
 impl CallGraph {
+    /// No pointer leads to a function that is `discarded`.
     pub fn new(
         program: &Program<'_>,
         resolution: &Resolution,
         name_count: usize,
         roots: &[FunctionId],
+        discarded: &HashSet<SymbolId>,
     ) -> Self {
         let function_count = program.functions.len();
         let mut prototype_nodes = index_vec![None; name_count];
@@ -68,6 +70,7 @@ impl CallGraph {
         for &symbol in &resolution.symbols {
             if let (Some(prototype), Some(function)) =
                 (program.symbols[symbol].address_taken_as, program.function_of(symbol))
+                && !discarded.contains(&program.functions[function].symbol)
             {
                 let node: &mut Node = prototype_nodes[prototype].get_or_insert_with(|| {
                     targets.push(Vec::new());
@@ -82,7 +85,9 @@ impl CallGraph {
             let indirect = function.indirect_calls.iter().filter_map(|&prototype| prototype_nodes[prototype]);
             edges.push(direct.map(FunctionId::raw).chain(indirect));
         }
-        targets.into_iter().for_each(|functions| edges.push(functions));
+        for functions in targets {
+            edges.push(functions);
+        }
 
         let component_of = vec![None; edges.ends.len()];
         let mut graph =
@@ -119,11 +124,10 @@ impl CallGraph {
                     None => {
                         if lowest[node] == *place {
                             let component = ComponentId::new(self.members.ends.len());
-                            let members = open.drain(*place as usize..);
-                            self.members.push(
-                                members
-                                    .inspect(|&member| self.component_of[member as usize] = Some(component)),
-                            );
+                            for &member in &open[*place as usize..] {
+                                self.component_of[member as usize] = Some(component);
+                            }
+                            self.members.push(open.drain(*place as usize..));
                         }
                         path.pop();
                     }
@@ -163,7 +167,7 @@ impl CallGraph {
     /// explaining errors and not for every kernel.
     pub fn reach(&self, kernel: FunctionId) -> Vec<FunctionId> {
         let mut found: Vec<_> = self.component(kernel).into_iter().collect();
-        let mut seen: foldhash::HashSet<_> = found.iter().copied().collect();
+        let mut seen: HashSet<_> = found.iter().copied().collect();
         let mut next = 0;
         while let Some(&component) = found.get(next) {
             found.extend(self.callees_of(component).filter(|&callee| seen.insert(callee)));
@@ -175,14 +179,16 @@ impl CallGraph {
     /// For each `wanted` function, which of `kernels` reach it. Only the part of the graph that
     /// leads to such a function is worked on.
     pub fn kernels_reaching(&self, kernels: &[FunctionId], wanted: &[FunctionId]) -> Vec<KernelSet> {
+        if wanted.is_empty() {
+            return Vec::new();
+        }
         let count = self.components().len();
         let mut is_wanted: IndexVec<ComponentId, bool> = index_vec![false; count];
-        wanted
-            .iter()
-            .filter_map(|&function| self.component(function))
-            .for_each(|component| is_wanted[component] = true);
+        for component in wanted.iter().filter_map(|&function| self.component(function)) {
+            is_wanted[component] = true;
+        }
         let mut leads_there = is_wanted.clone();
-        for component in self.components().filter(|_| !wanted.is_empty()) {
+        for component in self.components() {
             leads_there[component] |= self.callees_of(component).any(|callee| leads_there[callee]);
         }
 

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::Layout;
 use super::order::{Tie, dealt_sort};
-use crate::link::Link;
+use crate::link::Pruned;
 use crate::link::resolve::Standing;
 use crate::model::{FunctionId, Role, SectionId, SymbolKind};
 
@@ -18,15 +18,17 @@ const SLOT_SIZE: u64 = 4;
 const FINALIZER_SLOT_ALIGN: u64 = 16;
 
 /// A function's pool, followed by the unused pools of the copies that lost to it.
-fn pools(link: &Link<'_>, function: FunctionId) -> impl Iterator<Item = SectionId> {
+fn pools(link: &Pruned<'_, '_>, function: FunctionId) -> impl Iterator<Item = SectionId> {
     let copies = link.resolution.copies(function).skip_while(move |&copy| copy != function);
     copies.filter_map(|copy| link.program.functions[copy].pool)
 }
 
 /// Starts a kernel's banks with its own parameters and pool.
-pub fn place_own<'a>(link: &Link<'a>, layout: &mut Layout<'a>, kernel: FunctionId) {
+pub fn place_own<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>, kernel: FunctionId) {
     let program = &link.program;
-    pools(link, kernel).for_each(|pool| layout.append(program, Role::Pool(kernel), pool));
+    for pool in pools(link, kernel) {
+        layout.append(program, Role::Pool(kernel), pool);
+    }
     if link.format.has_capsule {
         // The finalizer makes the bank anew, from the copy that stays.
         if let Some(bank) = program.functions[kernel].parameters {
@@ -47,7 +49,7 @@ pub fn place_own<'a>(link: &Link<'a>, layout: &mut Layout<'a>, kernel: FunctionI
 }
 
 /// The live functions that are not kernels and have pools, in the order of the pools' first symbols.
-fn pool_owners(link: &Link<'_>) -> Vec<FunctionId> {
+fn pool_owners(link: &Pruned<'_, '_>) -> Vec<FunctionId> {
     let program = &link.program;
     let mut seen = HashSet::default();
     let owner = |symbol| match program.role_of(symbol)? {
@@ -61,14 +63,16 @@ fn pool_owners(link: &Link<'_>) -> Vec<FunctionId> {
 }
 
 /// Copies each callee's pool into the banks of its kernels, past whatever any of them holds already.
-pub fn place_pools<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+pub fn place_pools<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let (program, live) = (&link.program, &link.live);
     let owners = pool_owners(link);
     for (&owner, kernels) in owners.iter().zip(live.graph.kernels_reaching(&live.kernels, &owners)).rev() {
         let parts: Vec<_> = pools(link, owner).collect();
         if program.functions[owner].pool.is_none() {
             // Only copies that lost have pools. nvlink leaves these in a section that no kernel reads.
-            parts.into_iter().for_each(|part| layout.append(program, Role::Pool(owner), part));
+            for part in parts {
+                layout.append(program, Role::Pool(owner), part);
+            }
             continue;
         }
         let own_align = parts.iter().map(|&part| program.sections[part].align).max().unwrap_or(1);
@@ -93,7 +97,7 @@ pub fn place_pools<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
 
 /// Every kernel that reaches any texture or surface gets a slot for each one in the program, after
 /// the longest parameter list of any kernel.
-pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+pub fn place_image_slots<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let (program, live) = (&link.program, &link.live);
     let of_type = |kind| {
         link.resolution
@@ -116,7 +120,9 @@ pub fn place_image_slots<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     };
     let users: Vec<_> = link.resolution.functions.iter().copied().filter(uses_image).collect();
     let mut kernels = roaring::RoaringBitmap::new();
-    live.graph.kernels_reaching(&live.kernels, &users).iter().for_each(|set| kernels |= &**set);
+    for set in live.graph.kernels_reaching(&live.kernels, &users) {
+        kernels |= &*set;
+    }
     // A lone kernel answers for every function, even a removed one.
     if live.kernels.len() == 1 && !users.is_empty() {
         kernels.insert(0);

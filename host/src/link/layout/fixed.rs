@@ -4,23 +4,22 @@
 use roaring::RoaringBitmap;
 
 use super::Layout;
-use super::shared::Placed;
-use crate::diagnostics::catalogue;
-use crate::link::Link;
+use crate::base::diagnostics::catalogue;
+use crate::link::Pruned;
 use crate::model::{FunctionId, ModuleId, Role, SymbolKind};
 
-fn is_fixed(link: &Link<'_>, function: FunctionId) -> bool {
+fn is_fixed(link: &Pruned<'_, '_>, function: FunctionId) -> bool {
     link.program.modules[link.program.function_symbol(function).module].has_fixed_offsets
 }
 
 /// The bytes of shared memory that the compiler has laid out itself.
-pub fn shared_size(link: &Link<'_>, kernel: FunctionId) -> u64 {
+pub fn shared_size(link: &Pruned<'_, '_>, kernel: FunctionId) -> u64 {
     let section = link.program.functions[kernel].shared.filter(|_| is_fixed(link, kernel));
     section.map_or(0, |id| link.program.sections[id].size)
 }
 
 /// Gives each kernel the shared memory that its file states.
-pub fn place_shared<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+pub fn place_shared<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let program = &link.program;
     for &kernel in link.live.kernels.iter().filter(|&&kernel| is_fixed(link, kernel)) {
         let Some(own) = program.functions[kernel].shared.map(|id| &program.sections[id]) else { continue };
@@ -42,8 +41,8 @@ pub fn place_shared<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     }
 }
 
-/// Refuses a layout that such code does not expect. `placed` are the variables of other files.
-pub fn check(link: &Link<'_>, layout: &Layout<'_>, placed: &[Placed]) {
+/// Refuses a layout that such code does not expect.
+pub fn check(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
     let program = &link.program;
     if !program.modules.iter().any(|module| module.has_fixed_offsets) {
         return;
@@ -77,7 +76,7 @@ pub fn check(link: &Link<'_>, layout: &Layout<'_>, placed: &[Placed]) {
     for kernels in live.graph.kernels_reaching(&live.kernels, &dynamic_users) {
         sharing |= &*kernels;
     }
-    for variable in placed {
+    for variable in &layout.shared {
         sharing |= &*variable.kernels;
     }
     for kernel in

@@ -2,26 +2,27 @@
 //! variable its offset in them.
 
 mod banks;
+mod checks;
+mod decision;
 mod fixed;
 mod order;
 pub mod shared;
+pub mod variables;
 
-use cubin::arch::BANK_SIZE;
 use cubin::elf::{Home, SymbolType};
 use cubin::{Format, Image};
 use foldhash::HashMap;
 use index_vec::{IndexVec, define_index_type, index_vec};
 
-use super::Link;
+pub use decision::{Area, Decision, Placement};
+
 use super::resolve::Standing;
-use crate::diagnostics::{Outcome, catalogue};
-use crate::explain::Explainer;
-use crate::model::{FunctionId, ModuleId, Program, Role, SectionId, SymbolId, SymbolKind};
+use crate::link::Pruned;
+use crate::model::{FunctionId, Program, Role, SectionId, SymbolId, SymbolKind};
 
 define_index_type! { pub struct OutputId = u32; }
 
 /// Where everything goes.
-#[derive(Default)]
 pub struct Layout<'a> {
     pub sections: IndexVec<OutputId, OutputSection<'a>>,
     /// The sections of each function, by [`owned_slot`].
@@ -42,6 +43,8 @@ pub struct Layout<'a> {
     pub slots_start: u64,
     /// Where the variables in reserved shared memory start. The Mercury image leaves this to the driver.
     pub reserved_start: u64,
+    /// The shared variables that have offsets, with the kernels that reach them.
+    pub shared: Vec<shared::Placed>,
     /// For a debugger: the section under which each shared variable is listed.
     pub shared_homes: HashMap<SymbolId, Role<'a>>,
 }
@@ -79,6 +82,23 @@ fn owned_slot(role: Role<'_>) -> Option<(FunctionId, usize)> {
 }
 
 impl<'a> Layout<'a> {
+    fn empty(program: &Program<'_>) -> Self {
+        Self {
+            sections: IndexVec::new(),
+            by_owner: IndexVec::new(),
+            by_role: HashMap::default(),
+            section_offsets: index_vec![None; program.sections.len()],
+            twin_offsets: HashMap::default(),
+            allocated: HashMap::default(),
+            dynamic_shared: HashMap::default(),
+            images: Vec::new(),
+            slots_start: 0,
+            reserved_start: 0,
+            shared: Vec::new(),
+            shared_homes: HashMap::default(),
+        }
+    }
+
     pub fn find(&self, role: Role<'a>) -> Option<OutputId> {
         match owned_slot(role) {
             Some((owner, slot)) => self.by_owner.get(owner)?[slot],
@@ -165,21 +185,21 @@ impl<'a> Layout<'a> {
     }
 }
 
-pub fn run(link: &mut Link<'_>) -> Outcome {
+/// If a pass has moved or discarded variables, [`variables::rearrange`] must have run.
+pub fn run<'a>(link: &Pruned<'_, 'a>, decision: &Decision) -> Layout<'a> {
     let program = &link.program;
-    let mut layout =
-        Layout { section_offsets: index_vec![None; program.sections.len()], ..Layout::default() };
+    let mut layout = Layout::empty(program);
     layout.by_owner.reserve(program.functions.len());
     layout.sections.reserve(link.live.functions.len() + 3 * link.live.kernels.len() + program.modules.len());
+    let functions = decision.function_order(link.live);
     if link.format.is_relocatable {
         place_data(link, &mut layout);
-        place_unmerged(link, &mut layout);
-        fixed::check(link, &layout, &[]);
+        place_unmerged(link, functions, &mut layout);
     } else {
         let place_others = || {
             place_data(link, &mut layout);
             place_commons(link, &mut layout);
-            for &function in &link.live.functions {
+            for &function in functions {
                 layout.append(program, Role::Code(function), program.functions[function].code);
                 if program.is_kernel(function) {
                     banks::place_own(link, &mut layout, function);
@@ -189,23 +209,22 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
             banks::place_image_slots(link, &mut layout);
         };
         let ((), demand) = link.join(place_others, || shared::Demand::new(link));
-        let placed = shared::place(link, demand, &mut layout);
+        layout.shared = shared::place(link, demand, decision, &mut layout);
         shared::place_reserved(link, &mut layout);
         fixed::place_shared(link, &mut layout);
-        fixed::check(link, &layout, &placed);
     }
+    fixed::check(link, &layout);
     if link.format.has_capsule {
         place_twins(link, &mut layout);
     }
-    check_limits(link, &layout);
-    warn_of_fixed_offsets(link, &layout);
-    link.layout = layout;
-    Ok(())
+    checks::check_limits(link, &layout);
+    checks::warn_of_fixed_offsets(link, &layout);
+    layout
 }
 
 /// Joins the sections that belong to no function, in link order. The bytes of a losing variable stay,
 /// but a section that holds nothing else may go.
-fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+fn place_data<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let program = &link.program;
     let mut has_variable: IndexVec<SectionId, bool> = index_vec![false; program.sections.len()];
     for (id, symbol) in program.symbols.iter_enumerated() {
@@ -220,6 +239,7 @@ fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     let mut constants_end = 0;
     for (id, section) in program.sections.iter_enumerated() {
         match section.role {
+            _ if section.is_vacated => {}
             Role::Global if !has_variable[id] => {}
             // When nvlink filters kernels it cuts these out, but leaves later symbols at their old
             // offsets. A hole keeps those offsets right.
@@ -240,15 +260,14 @@ fn place_data<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
 }
 
 /// In a partial link each function keeps its own sections, and shared variables get no offsets.
-fn place_unmerged<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+fn place_unmerged<'a>(link: &Pruned<'_, 'a>, functions: &[FunctionId], layout: &mut Layout<'a>) {
     let program = &link.program;
-    for &winner in &link.live.functions {
+    for &winner in functions {
         let function = &program.functions[winner];
         // All copies of a kernel describe one parameter bank.
-        link.resolution
-            .copies(winner)
-            .filter_map(|copy| program.functions[copy].parameters)
-            .for_each(|id| layout.section_offsets[id] = Some(0));
+        for bank in link.resolution.copies(winner).filter_map(|copy| program.functions[copy].parameters) {
+            layout.section_offsets[bank] = Some(0);
+        }
         for id in
             [Some(function.code), function.parameters, function.pool, function.shared].into_iter().flatten()
         {
@@ -263,7 +282,7 @@ fn place_unmerged<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
 }
 
 /// Common variables follow the other zero-filled data, in reverse order of definition.
-fn place_commons(link: &Link<'_>, layout: &mut Layout<'_>) {
+fn place_commons(link: &Pruned<'_, '_>, layout: &mut Layout<'_>) {
     for &id in link.resolution.definitions.iter().rev() {
         let symbol = &link.program.symbols[id];
         if symbol.home == Home::Common {
@@ -274,7 +293,7 @@ fn place_commons(link: &Link<'_>, layout: &mut Layout<'_>) {
 }
 
 /// Sizes the sections of the Mercury image.
-fn place_twins(link: &Link<'_>, layout: &mut Layout<'_>) {
+fn place_twins(link: &Pruned<'_, '_>, layout: &mut Layout<'_>) {
     for section in &mut layout.sections {
         section.twin_size = match section.role {
             Role::Code(_) | Role::Debug(_) => {
@@ -283,7 +302,9 @@ fn place_twins(link: &Link<'_>, layout: &mut Layout<'_>) {
                     let input = &link.program.sections[part];
                     let Some(twin) = &input.twin else { continue };
                     let start = end.unwrap_or(0_u64).next_multiple_of(input.align);
-                    layout.twin_offsets.extend(section.role.owner().is_none().then_some((part, start)));
+                    if section.role.owner().is_none() {
+                        layout.twin_offsets.insert(part, start);
+                    }
                     end = Some(start + twin.contents.len() as u64);
                 }
                 end
@@ -293,82 +314,5 @@ fn place_twins(link: &Link<'_>, layout: &mut Layout<'_>) {
             Role::Pool(_) | Role::UserConstants | Role::GlobalInit => Some(section.size),
             Role::KernelShared(_) | Role::OtherShared | Role::Global => None,
         };
-    }
-}
-
-/// nvlink's partial links write offsets into the code and drop the relocations.
-fn warn_of_fixed_offsets(link: &Link<'_>, layout: &Layout<'_>) {
-    let program = &link.program;
-    let is_suspect: IndexVec<ModuleId, _> = program
-        .modules
-        .iter()
-        .map(|module| module.linker().is_some_and(|note| note.tool == b"nvlink"))
-        .collect();
-    let mut warned = None;
-    for (id, section) in program
-        .sections
-        .iter_enumerated()
-        .filter(|(_, section)| is_suspect[section.module] && section.size != 0)
-    {
-        let what = match section.role {
-            Role::UserConstants | Role::Pool(_)
-                if layout.section_offsets[id].is_some_and(|offset| offset != 0) =>
-            {
-                "constant"
-            }
-            Role::KernelShared(_) | Role::OtherShared => "shared",
-            _ => continue,
-        };
-        if warned.replace(section.module) != Some(section.module) {
-            let file = &program.modules[section.module].name;
-            let warning = catalogue::FIXED_OFFSETS
-                .with(format!("The code in '{file}' may use the wrong offsets in {what} memory"));
-            link.diagnostics.emit(
-                warning
-                    .note("nvlink -r made it, and fixed offsets that the final link decides")
-                    .cure("link its inputs directly, or make it with warpld -r"),
-            );
-        }
-    }
-}
-
-fn check_limits(link: &Link<'_>, layout: &Layout<'_>) {
-    let (arch, diagnostics, explainer) = (link.options.arch, link.diagnostics, Explainer::new(link));
-    let name = |kernel| link.program.function_symbol(kernel).text();
-    let limits_shared = !link.format.is_relocatable && !link.options.extended_shared;
-    for &OutputSection { role, size, .. } in &layout.sections {
-        let sizes = |size: u64, limit: u64| format!("({size:#x} bytes, {limit:#x} max)");
-        match role {
-            Role::UserConstants if size > BANK_SIZE => {
-                let text = format!("File uses too much global constant data {}", sizes(size, BANK_SIZE));
-                diagnostics.emit_explained(catalogue::TOO_MUCH_CONSTANT.with(text), |error| {
-                    explainer.too_many_constants(error, size)
-                });
-            }
-            Role::Pool(kernel) | Role::Parameters(kernel) if size > BANK_SIZE => {
-                let text = format!(
-                    "Entry function '{}' uses too much data for compiler-generated constants {}",
-                    name(kernel),
-                    sizes(size, BANK_SIZE)
-                );
-                diagnostics.emit_explained(catalogue::TOO_MUCH_CONSTANT.with(text), |error| {
-                    explainer.bank_too_large(error, kernel, role == Role::Pool(kernel))
-                });
-            }
-            Role::KernelShared(kernel)
-                if limits_shared && size > arch.shared_limit() + arch.reserved_shared() =>
-            {
-                let size = size - arch.reserved_shared();
-                let text = format!(
-                    "Entry function '{}' uses too much shared data {}",
-                    name(kernel),
-                    sizes(size, arch.shared_limit())
-                );
-                diagnostics.emit_explained(catalogue::TOO_MUCH_SHARED.with(text), |error| {
-                    explainer.too_much_shared(error, kernel, size)
-                });
-            }
-            _ => {}
-        }
     }
 }

@@ -7,12 +7,12 @@ use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
 use super::Fixups;
-use crate::link::Link;
+use crate::link::LaidOut;
 use crate::model::{ModuleId, Role, SectionId};
 
 type Patches<'a> = IndexVec<SectionId, Fixups<'a>>;
 
-pub fn add_patches(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image) {
+pub fn add_patches(link: &LaidOut<'_, '_>, fixups: &mut Patches<'_>, image: Image) {
     rebase_partial_frames(link, fixups, image);
     if image == Image::Mercury {
         return;
@@ -23,7 +23,7 @@ pub fn add_patches(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image) {
     }
 }
 
-fn parts<'l>(link: &'l Link<'_>, name: &'static str) -> &'l [SectionId] {
+fn parts<'l>(link: &'l LaidOut<'l, '_>, name: &'static str) -> &'l [SectionId] {
     link.layout.find(Role::Debug(name.as_bytes())).map_or(&[], |id| &link.layout.sections[id].parts)
 }
 
@@ -33,7 +33,7 @@ fn moved(field: Field, contents: &[u8], at: usize, distance: u64) -> Option<(u64
 }
 
 /// Line programs name inlined functions by offsets in their own module's `.debug_str`.
-fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches<'_>) {
+fn rebase_inlined_names(link: &LaidOut<'_, '_>, fixups: &mut Patches<'_>) {
     let (sections, offsets) = (&link.program.sections, &link.layout.section_offsets);
     let start = |&part: &SectionId| Some((sections[part].module, offsets[part].filter(|&start| start != 0)?));
     let starts: HashMap<ModuleId, u64> = parts(link, names::DEBUG_STRINGS).iter().filter_map(start).collect();
@@ -49,7 +49,7 @@ fn rebase_inlined_names(link: &Link<'_>, fixups: &mut Patches<'_>) {
 }
 
 /// A partial link fills in the links between frame entries, and drops their relocations.
-fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image) {
+fn rebase_partial_frames(link: &LaidOut<'_, '_>, fixups: &mut Patches<'_>, image: Image) {
     for &part in parts(link, names::DEBUG_FRAME) {
         let section = &link.program.sections[part];
         let (start, contents) = (link.layout.start(part, image).unwrap_or(0), section.contents_in(image));
@@ -67,7 +67,7 @@ fn rebase_partial_frames(link: &Link<'_>, fixups: &mut Patches<'_>, image: Image
 
 /// Debuggers look register ranges up by a function's name. The finalizer empties those of all copies
 /// but the first that is in the output.
-fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches<'_>) {
+fn clear_unused_registers(link: &LaidOut<'_, '_>, fixups: &mut Patches<'_>) {
     let program = &link.program;
     let mut owners = HashMap::default();
     for &part in parts(link, names::REGISTER_PLACES) {
@@ -84,6 +84,8 @@ fn clear_unused_registers(link: &Link<'_>, fixups: &mut Patches<'_>) {
                 patches.extend(ranges.iter().map(|&at| (at as u64, Field::LONG.cleared())));
             }
         });
-        fixups[part].patches.to_mut().extend(patches.into_iter().filter(|_| whole.is_some()));
+        if whole.is_some() {
+            fixups[part].patches.to_mut().extend(patches);
+        }
     }
 }

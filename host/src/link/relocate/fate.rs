@@ -9,8 +9,8 @@ use cubin::Image;
 use cubin::elf::{Bank, Home, Relocation, names};
 use cubin::reloc::{Action, Field, Patch, RelocationType};
 
-use crate::diagnostics::{Diagnostic, catalogue, text};
-use crate::link::Link;
+use crate::base::diagnostics::{Diagnostic, catalogue, text};
+use crate::link::LaidOut;
 use crate::link::resolve::Standing;
 use crate::model::{Provider, Role, Section, SymbolId, SymbolKind};
 
@@ -32,7 +32,7 @@ pub enum Fate {
 /// A section whose relocations are being decided.
 #[derive(Clone, Copy)]
 pub struct Site<'l, 'a> {
-    pub link: &'l Link<'a>,
+    pub link: &'l LaidOut<'l, 'a>,
     pub section: &'l Section<'a>,
     pub image: Image,
 }
@@ -52,13 +52,15 @@ impl Site<'_, '_> {
         let field = match relocation.kind.action() {
             Some(Action::ClearIfUnused(field)) if is_removed => return Ok(Fate::Cleared(field.cleared())),
             Some(Action::ClearIfUnused(_) | Action::Hint) => return Ok(Fate::Dropped),
-            _ if is_debug && is_removed => return Ok(Fate::Dropped),
-            _ if is_removed => {
-                return Err("the call graph does not list this use, so the function was removed".into());
-            }
             Some(Action::Fill(field)) => Some(field),
             _ => None,
         };
+        if is_removed && is_debug {
+            return Ok(Fate::Dropped);
+        }
+        if is_removed {
+            return Err("the call graph does not list this use, so the function was removed".into());
+        }
         // Most references are to code, and for those the large tables need not be read.
         if program.function_of(target).is_some() {
             return self.keep(relocation, target);
@@ -160,7 +162,7 @@ impl Site<'_, '_> {
     }
 
     fn keep(&self, relocation: &Relocation<SymbolId>, target: SymbolId) -> Result<Fate, String> {
-        let Link { program, layout, format, .. } = self.link;
+        let (program, layout, format) = (&self.link.program, self.link.layout, self.link.format);
         let kind = if format.is_relocatable { relocation.kind } else { relocation.kind.without_tables() };
         let mut kept = Relocation { kind, ..relocation.against(program.unaliased(target)) };
         if self.link.options.force_rela && kept.addend.is_none() {

@@ -15,12 +15,11 @@ use index_vec::IndexVec;
 
 use fate::{Fate, Site};
 
-use super::Link;
-use crate::diagnostics::{Diagnostic, Outcome, catalogue};
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::link::LaidOut;
 use crate::model::{Role, SectionId, SymbolId, SymbolKind};
 
 /// The fixups of every input section, in each image.
-#[derive(Default)]
 pub struct AllFixups<'a>([IndexVec<SectionId, Fixups<'a>>; 2]);
 
 impl<'a> AllFixups<'a> {
@@ -65,14 +64,15 @@ impl Lists {
     }
 }
 
-pub fn run(link: &mut Link<'_>) -> Outcome {
-    // Past a limit, offsets overflow their fields, and each would only repeat that error.
-    if link.diagnostics.has_errors() {
-        return Ok(());
-    }
+/// After an error the result is incomplete, and nothing is written.
+pub fn run<'a>(link: &LaidOut<'_, 'a>) -> AllFixups<'a> {
     let sections: Vec<_> = link.program.sections.indices().collect();
-    let mut all = AllFixups::default();
+    let mut all = AllFixups(Default::default());
     for &image in link.format.images() {
+        // Past a limit, offsets overflow their fields, and each would only repeat that error.
+        if link.diagnostics.has_errors() {
+            break;
+        }
         let scratch = || (Lists::default(), link.storage.arena());
         let results = link.workers.map_with(&sections, 512, scratch, |(lists, arena), &section| {
             let outcome = relocate(link, section, image, lists);
@@ -83,16 +83,22 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
             Fixups::default()
         };
         all.0[image as usize] = results.into_iter().map(|result| result.unwrap_or_else(report)).collect();
-        if link.diagnostics.has_errors() {
-            return Ok(());
-        }
         debug::add_patches(link, &mut all.0[image as usize], image);
     }
-    link.fixups = all;
-    Ok(())
+    all
 }
 
-fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) -> Result<(), Box<Diagnostic>> {
+/// Whether the output lists the relocations that the linker applied.
+fn lists_applied_relocations(link: &LaidOut<'_, '_>) -> bool {
+    link.options.preserve_relocations && !link.format.has_capsule
+}
+
+fn relocate(
+    link: &LaidOut<'_, '_>,
+    id: SectionId,
+    image: Image,
+    fixups: &mut Lists,
+) -> Result<(), Box<Diagnostic>> {
     if link.layout.section_offsets[id].is_none() {
         return Ok(());
     }
@@ -114,7 +120,7 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
                     let load = slots::start_of_slots(&site, relocation);
                     fixups.patches.push(load.map_err(|cause| site.refusal(relocation, &cause))?);
                 }
-                if link.lists_applied_relocations() {
+                if lists_applied_relocations(link) {
                     // The output has one symbol for the whole section.
                     let is_of_section = link.program.symbols[relocation.symbol].kind == SymbolKind::Section;
                     let start =
@@ -126,8 +132,13 @@ fn relocate(link: &Link<'_>, id: SectionId, image: Image, fixups: &mut Lists) ->
                 }
             }
             Fate::Kept(relocation, patch) => {
-                fixups.patches.extend(patch.filter(|_| !is_capsule).map(|patch| (relocation.offset, patch)));
-                if relocation.addend.is_some() { &mut fixups.rela } else { &mut fixups.rel }.push(relocation);
+                if !is_capsule && let Some(patch) = patch {
+                    fixups.patches.push((relocation.offset, patch));
+                }
+                match relocation.addend {
+                    Some(_) => fixups.rela.push(relocation),
+                    None => fixups.rel.push(relocation),
+                }
             }
         }
     }

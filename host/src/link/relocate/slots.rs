@@ -15,7 +15,6 @@ use cubin::reloc::{Action, Patch, RelocationType};
 use super::fate::Site;
 use crate::model::{Role, SymbolId, SymbolKind};
 
-const OPCODE_BITS: u128 = 0xfff;
 const LDC: u128 = 0xb82;
 const RESULT_SHIFT: u32 = 16;
 const INDEX_SHIFT: u32 = 24;
@@ -37,7 +36,7 @@ pub fn start_of_slots(
     let mut words = sass::words(&site.section.contents[relocation.offset as usize..]);
     let is_load = match (words.next(), words.next()) {
         (Some(index), Some(load)) => {
-            load & OPCODE_BITS == LDC && (load >> INDEX_SHIFT) as u8 == (index >> RESULT_SHIFT) as u8
+            load & sass::form::OPCODE == LDC && (load >> INDEX_SHIFT) as u8 == (index >> RESULT_SHIFT) as u8
         }
         _ => false,
     };

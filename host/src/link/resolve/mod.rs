@@ -7,18 +7,23 @@ mod resolver;
 use cubin::Image;
 use cubin::elf::{Home, Relocation};
 use foldhash::HashMap;
-use index_vec::{IndexVec, index_vec};
+use index_vec::IndexVec;
 
 use losers::{fold_losing_functions, inherit_taken_addresses};
 use resolver::{Conflict, Resolver};
 
-use super::Link;
-use crate::diagnostics::{Outcome, catalogue};
-use crate::explain::Explainer;
-use crate::model::{FunctionId, Program, Role, SectionId, Symbol, SymbolId, SymbolKind};
+use crate::base::diagnostics::{Outcome, catalogue};
+use crate::input::Loaded;
+use crate::link::explain::Locator;
+use crate::model::{FunctionId, NameId, Program, Role, SectionId, Symbol, SymbolId};
+
+/// The definitions that passes have chosen. Every other name follows nvlink's rules.
+#[derive(Default)]
+pub struct Decision {
+    pub definitions: HashMap<NameId, SymbolId>,
+}
 
 /// Which symbol stands for each mention of a name.
-#[derive(Default)]
 pub struct Resolution {
     chosen: IndexVec<SymbolId, SymbolId>,
     standings: IndexVec<SymbolId, Standing>,
@@ -88,6 +93,7 @@ impl Resolution {
         let (earlier, later) = losers.split_at(losers.partition_point(|&loser| loser < function));
         earlier.iter().copied().chain([function]).chain(later.iter().copied())
     }
+
     /// The winning definition of the symbol's name, or its first declaration if it has none.
     pub fn of(&self, symbol: SymbolId) -> SymbolId {
         self.chosen[symbol]
@@ -99,46 +105,49 @@ impl Resolution {
     }
 }
 
-pub fn run(link: &mut Link<'_>) -> Outcome {
-    let mut resolver = Resolver {
-        program: &link.program,
-        names: &link.names,
-        weighs_header_registers: link.format.conventions().weighs_header_registers,
-        entries: index_vec![None; link.names.count()],
-        standings: index_vec![Standing::Chosen; link.program.symbols.len()],
-        first_mentions: Vec::new(),
-        first_definitions: Vec::new(),
-        conflicts: Vec::new(),
-    };
-    for module in &link.program.modules {
-        let is_function = |id: &SymbolId| link.program.symbols[*id].kind == SymbolKind::Function;
-        let others = module.symbol_ids().filter(|id| !is_function(id));
-        module.symbol_ids().filter(is_function).chain(others).for_each(|id| resolver.mention(id));
+/// For each symbol, the one that would stand for it. `None` where strong definitions clash.
+pub fn preview(loaded: &Loaded<'_>, decision: &Decision) -> Vec<Option<SymbolId>> {
+    let resolver = Resolver::weigh_all(loaded, decision);
+    let mut chosen = Vec::with_capacity(loaded.program.symbols.len());
+    for (id, symbol) in loaded.program.symbols.iter_enumerated() {
+        chosen.push(match symbol.key.and_then(|key| resolver.names[key]) {
+            Some(name) if name.has_clash => None,
+            Some(name) => Some(name.best),
+            None => Some(id),
+        });
     }
-    let Resolver { entries, standings, first_mentions, first_definitions, conflicts, .. } = resolver;
+    chosen
+}
+
+pub fn run(loaded: &mut Loaded<'_>, decision: &Decision) -> Outcome<Resolution> {
+    let Resolver { names, standings, first_mentions, first_definitions, conflicts, .. } =
+        Resolver::weigh_all(loaded, decision);
     if !conflicts.is_empty() {
-        let explainer = Explainer::new(link);
+        let locator = Locator::new(&loaded.program);
         for Conflict { error, mentions } in conflicts {
-            link.diagnostics.emit_explained(error, |error| {
-                mentions.iter().fold(error, |error, (id, detail)| explainer.mention(error, *id, detail))
+            loaded.diagnostics.emit_explained(error, |mut error| {
+                for (id, detail) in &mentions {
+                    error = locator.mention(error, *id, detail);
+                }
+                error
             });
         }
-        return Err(link.diagnostics.fatal(catalogue::MERGE_FAILED.with("merge_elf failed")));
+        return Err(loaded.diagnostics.fatal(catalogue::MERGE_FAILED.with("merge_elf failed")));
     }
 
-    let program = &mut link.program;
-    let best = |symbol: &Symbol<'_>| Some(entries[symbol.key?]?.best);
+    let program = &mut loaded.program;
+    let best = |symbol: &Symbol<'_>| Some(names[symbol.key?]?.best);
     let chosen: IndexVec<SymbolId, _> =
         program.symbols.iter_enumerated().map(|(id, symbol)| best(symbol).unwrap_or(id)).collect();
     // The winner speaks for all mentions from here on.
-    for entry in entries.iter().flatten() {
-        let prototype = entry.prototyped.and_then(|id| program.symbols[id].prototype);
-        let first_binding = program.symbols[entry.first].binding;
-        let winner = &mut program.symbols[entry.best];
+    for name in names.iter().flatten() {
+        let prototype = name.prototyped.and_then(|id| program.symbols[id].prototype);
+        let first_binding = program.symbols[name.first].binding;
+        let winner = &mut program.symbols[name.best];
         winner.prototype = prototype;
-        winner.address_taken_as = entry.address_taken_as;
+        winner.address_taken_as = name.address_taken_as;
         if winner.home == Home::Common || winner.is_dynamic_shared() {
-            winner.value = entry.align;
+            winner.value = name.align;
         }
         if !winner.is_defined() {
             winner.binding = first_binding;
@@ -146,7 +155,7 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
     }
     let losers = fold_losing_functions(program, &chosen, &standings);
     let definitions: Vec<_> = first_definitions.into_iter().map(|id| chosen[id]).collect();
-    link.resolution = Resolution {
+    let resolution = Resolution {
         symbols: first_mentions.into_iter().map(|id| chosen[id]).collect(),
         functions: definitions.iter().filter_map(|&id| program.function_named_by(id)).collect(),
         definitions,
@@ -154,6 +163,6 @@ pub fn run(link: &mut Link<'_>) -> Outcome {
         standings,
         losers,
     };
-    inherit_taken_addresses(&mut link.program, &link.resolution);
-    Ok(())
+    inherit_taken_addresses(program, &resolution);
+    Ok(resolution)
 }

@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 
 use cubin::callgraph;
 use cubin::elf::{Binding, Home, Space};
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 
-use super::Standing;
-use crate::diagnostics::{Diagnostic, catalogue};
-use crate::model::{FunctionId, NameId, Names, Program, Symbol, SymbolId, SymbolKind};
+use super::{Decision, Standing};
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::input::Loaded;
+use crate::model::{FunctionId, NameId, Program, Symbol, SymbolId, SymbolKind};
 
 /// What is known of a name from the mentions so far.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct Mentions {
     pub first: SymbolId,
     pub best: SymbolId,
     /// The first mention that gives a size, and the first that gives a prototype.
@@ -21,13 +22,16 @@ pub struct Entry {
     pub address_taken_as: Option<NameId>,
     /// The strictest alignment of its common definitions, or of its `extern __shared__` declarations.
     pub align: u64,
+    /// Whether it has several strong definitions, and no pass has chosen among them.
+    pub has_clash: bool,
 }
 
 pub struct Resolver<'r, 'a> {
-    pub program: &'r Program<'a>,
-    pub names: &'r Names<'a>,
-    pub weighs_header_registers: bool,
-    pub entries: IndexVec<NameId, Option<Entry>>,
+    loaded: &'r Loaded<'a>,
+    program: &'r Program<'a>,
+    decision: &'r Decision,
+    weighs_header_registers: bool,
+    pub names: IndexVec<NameId, Option<Mentions>>,
     pub standings: IndexVec<SymbolId, Standing>,
     pub first_mentions: Vec<SymbolId>,
     pub first_definitions: Vec<SymbolId>,
@@ -61,63 +65,98 @@ fn claim(symbol: &Symbol<'_>) -> Claim {
     }
 }
 
-impl Resolver<'_, '_> {
-    pub fn mention(&mut self, id: SymbolId) {
+impl<'r, 'a> Resolver<'r, 'a> {
+    /// Goes through the modules in link order. Within a module, nvlink takes the functions first.
+    pub fn weigh_all(loaded: &'r Loaded<'a>, decision: &'r Decision) -> Self {
+        let program = &loaded.program;
+        let mut resolver = Self {
+            loaded,
+            program,
+            decision,
+            weighs_header_registers: loaded.format.conventions().weighs_header_registers,
+            names: index_vec![None; loaded.names.count()],
+            standings: index_vec![Standing::Chosen; program.symbols.len()],
+            first_mentions: Vec::new(),
+            first_definitions: Vec::new(),
+            conflicts: Vec::new(),
+        };
+        for module in &program.modules {
+            let is_function = |id: &SymbolId| program.symbols[*id].kind == SymbolKind::Function;
+            let others = module.symbol_ids().filter(|id| !is_function(id));
+            for id in module.symbol_ids().filter(is_function).chain(others) {
+                resolver.mention(id);
+            }
+        }
+        resolver
+    }
+
+    /// The definition that a pass has chosen for the symbol's name.
+    fn choice(&self, symbol: &Symbol<'_>) -> Option<SymbolId> {
+        self.decision.definitions.get(&symbol.key?).copied()
+    }
+
+    fn clashes(&self, new: &Symbol<'_>, old: &Symbol<'_>) -> bool {
+        claim(new) == Claim::Strong && claim(old) == Claim::Strong && self.choice(new).is_none()
+    }
+
+    fn mention(&mut self, id: SymbolId) {
         let symbols = &self.program.symbols;
         let symbol = &symbols[id];
         if symbol.kind == SymbolKind::Section {
             return;
         }
-        let earlier = symbol.key.and_then(|key| self.entries[key]);
+        let earlier = symbol.key.and_then(|key| self.names[key]);
         if earlier.is_none() {
             self.first_mentions.push(id);
         }
         let is_dynamic = symbol.is_dynamic_shared();
-        if symbol.is_defined() && earlier.is_none_or(|entry| !symbols[entry.best].is_defined())
+        if symbol.is_defined() && earlier.is_none_or(|known| !symbols[known.best].is_defined())
             || is_dynamic && earlier.is_none()
         {
             self.first_definitions.push(id);
         }
         let Some(key) = symbol.key else { return };
 
-        let mut entry = earlier.unwrap_or(Entry {
+        let mut known = earlier.unwrap_or(Mentions {
             first: id,
             best: id,
             sized: None,
             prototyped: None,
             address_taken_as: None,
             align: 1,
+            has_clash: false,
         });
         if earlier.is_some() {
-            match self.conflict(&entry, id) {
-                Some(conflict) => self.conflicts.push(conflict),
-                None if self.beats(id, entry.best) => {
-                    if symbols[entry.best].is_defined() {
-                        self.standings[entry.best] = Standing::Replaced;
-                    }
-                    entry.best = id;
+            if let Some(conflict) = self.conflict(&known, id) {
+                known.has_clash |= self.clashes(symbol, &symbols[known.best]);
+                self.conflicts.push(conflict);
+            } else if self.beats(id, known.best) {
+                if symbols[known.best].is_defined() {
+                    self.standings[known.best] = Standing::Replaced;
                 }
-                None if !symbol.is_defined() => {}
-                None if symbols[entry.best].binding == Binding::WEAK => {
-                    self.standings[id] = Standing::LostToWeak
-                }
-                None => self.standings[id] = Standing::LostToStrong,
+                known.best = id;
+            } else if symbol.is_defined() {
+                let is_weak = symbols[known.best].binding == Binding::WEAK;
+                self.standings[id] = if is_weak { Standing::LostToWeak } else { Standing::LostToStrong };
             }
         }
-        entry.sized = entry.sized.or((symbol.size != 0).then_some(id));
-        entry.prototyped = entry.prototyped.or(symbol.prototype.map(|_| id));
+        known.sized = known.sized.or((symbol.size != 0).then_some(id));
+        known.prototyped = known.prototyped.or(symbol.prototype.map(|_| id));
         if !self.standings[id].lost_at_once() {
-            entry.address_taken_as = entry.address_taken_as.or(symbol.address_taken_as);
+            known.address_taken_as = known.address_taken_as.or(symbol.address_taken_as);
         }
         if symbol.home == Home::Common || is_dynamic {
-            entry.align = entry.align.max(symbol.value);
+            known.align = known.align.max(symbol.value);
         }
-        self.entries[key] = Some(entry);
+        self.names[key] = Some(known);
     }
 
     fn beats(&self, new: SymbolId, old: SymbolId) -> bool {
         let program = self.program;
         let (new_symbol, old_symbol) = (&program.symbols[new], &program.symbols[old]);
+        if let Some(choice) = self.choice(new_symbol).filter(|choice| [new, old].contains(choice)) {
+            return choice == new;
+        }
         match (claim(new_symbol), claim(old_symbol)) {
             (Claim::Common, Claim::Common) => new_symbol.size > old_symbol.size,
             (Claim::Weak, Claim::Weak) => match (program.function_of(new), program.function_of(old)) {
@@ -137,10 +176,11 @@ impl Resolver<'_, '_> {
         (Reverse(registers), module.note.virtual_arch)
     }
 
-    /// Whichever weak copy of a kernel stayed, the other's launches would pass parameters at the wrong offsets.
+    /// Whichever copy of a kernel stayed, the other's launches would pass parameters at the wrong offsets.
     fn parameter_conflict(&self, earlier: SymbolId, later: SymbolId) -> Option<Conflict> {
         let program = self.program;
-        if [earlier, later].iter().any(|&id| claim(&program.symbols[id]) != Claim::Weak) {
+        let are_weak = [earlier, later].iter().all(|&id| claim(&program.symbols[id]) == Claim::Weak);
+        if !are_weak && self.choice(&program.symbols[later]).is_none() {
             return None;
         }
         let bank_size = |id: SymbolId| {
@@ -160,9 +200,9 @@ impl Resolver<'_, '_> {
         Some(Conflict { error, mentions: [(earlier, String::new()), (later, detail)] })
     }
 
-    fn conflict(&self, entry: &Entry, id: SymbolId) -> Option<Conflict> {
+    fn conflict(&self, known: &Mentions, id: SymbolId) -> Option<Conflict> {
         let program = self.program;
-        let (new, best) = (&program.symbols[id], &program.symbols[entry.best]);
+        let (new, best) = (&program.symbols[id], &program.symbols[known.best]);
         let mismatch = |what: &str, earlier: SymbolId| {
             let (name, here, there) = (new.text(), program.file_of(id), program.file_of(earlier));
             let text = format!("{what} doesn't match for '{name}' in '{here}', first specified in '{there}'");
@@ -172,46 +212,51 @@ impl Resolver<'_, '_> {
             Some(Conflict { error, mentions: [earlier, id].map(|id| (id, detail(&program.symbols[id]))) })
         };
         if new.kind != best.kind || new.flags.space() != best.flags.space() {
-            return against(entry.best, mismatch("Memory space", entry.first), &as_what);
+            return against(known.best, mismatch("Memory space", known.first), &as_what);
         }
-        if claim(new) == Claim::Strong && claim(best) == Claim::Strong {
-            let (name, here, there) = (new.text(), program.file_of(id), program.file_of(entry.best));
+        if self.clashes(new, best) {
+            let (name, here, there) = (new.text(), program.file_of(id), program.file_of(known.best));
             let text = format!("Multiple definition of '{name}' in '{here}', first defined in '{there}'");
-            return against(entry.best, catalogue::MULTIPLE_DEFINITION.with(text), &|_| String::new());
+            return against(known.best, catalogue::MULTIPLE_DEFINITION.with(text), &|_| String::new());
         }
         if new.flags.is_kernel() != best.flags.is_kernel() {
             let text = format!("Function '{}' not declared __global__ in all source files", new.text());
-            return against(entry.best, catalogue::DECLARATION_MISMATCH.with(text), &as_what);
+            return against(known.best, catalogue::DECLARATION_MISMATCH.with(text), &as_what);
         }
-        if let Some(conflict) = self.parameter_conflict(entry.best, id) {
+        if let Some(conflict) = self.parameter_conflict(known.best, id) {
             return Some(conflict);
         }
         if new.flags.is_managed() != best.flags.is_managed() {
-            return against(entry.best, mismatch("Managed attribute", entry.first), &as_what);
+            return against(known.best, mismatch("Managed attribute", known.first), &as_what);
         }
         if new.kind == SymbolKind::Variable && new.size != 0 {
-            let sized = entry.sized?;
-            let earlier = if best.size == 0 { sized } else { entry.best };
-            let both_common = new.home == Home::Common && best.home == Home::Common;
-            if new.size != program.symbols[earlier].size && !both_common {
+            let sized = known.sized?;
+            let earlier = if best.size == 0 { sized } else { known.best };
+            // Common definitions may differ, as long as the largest wins.
+            let may_differ = new.home == Home::Common
+                && best.home == Home::Common
+                && self
+                    .choice(new)
+                    .is_none_or(|choice| program.symbols[choice].size >= new.size.max(best.size));
+            if new.size != program.symbols[earlier].size && !may_differ {
                 return against(earlier, mismatch("Size", sized), &|symbol| {
                     format!(" with {} bytes", symbol.size)
                 });
             }
         }
-        let earlier = entry.prototyped?;
+        let earlier = known.prototyped?;
         if new.prototype? == program.symbols[earlier].prototype? {
             return None;
         }
         // nvlink names the defining file even when that is the later one.
         let definer =
-            [entry.best, id].into_iter().find(|&id| program.symbols[id].is_defined()).unwrap_or(earlier);
+            [known.best, id].into_iter().find(|&id| program.symbols[id].is_defined()).unwrap_or(earlier);
         let (name, here, there) = (new.text(), program.file_of(id), program.file_of(definer));
         let text = format!("Prototype doesn't match for '{name}' in '{here}', first defined in '{there}'");
         against(earlier, catalogue::DECLARATION_MISMATCH.with(text), &|symbol| {
             format!(
                 " as {}",
-                callgraph::describe_prototype(symbol.prototype.map_or(&[], |id| self.names.text(id)))
+                callgraph::describe_prototype(symbol.prototype.map_or(&[], |id| self.loaded.names.text(id)))
             )
         })
     }

@@ -5,10 +5,10 @@ use std::io::Write as _;
 
 use foldhash::HashMap;
 
-use crate::diagnostics::{demangled, printable};
-use crate::link::Link;
+use crate::base::diagnostics::{demangled, printable};
+use crate::base::options::Spelling;
+use crate::link::Linked;
 use crate::model::{NameId, SymbolId, SymbolKind};
-use crate::options::Spelling;
 
 const LEGEND: &str = "\
 # A: s -> B // s (number A) potentially calls B
@@ -20,7 +20,7 @@ const LEGEND: &str = "\
 const DOT_KEYWORDS: [&str; 6] = ["node", "edge", "graph", "digraph", "subgraph", "strict"];
 
 /// Every function's symbol, with all that it may call if it is in the output.
-fn nodes(link: &Link<'_>) -> Vec<(SymbolId, Option<Vec<SymbolId>>)> {
+fn nodes(link: &Linked<'_, '_>) -> Vec<(SymbolId, Option<Vec<SymbolId>>)> {
     let (program, resolution) = (&link.program, &link.resolution);
     let functions =
         || resolution.symbols.iter().copied().filter(|&id| program.symbols[id].kind == SymbolKind::Function);
@@ -44,7 +44,7 @@ fn nodes(link: &Link<'_>) -> Vec<(SymbolId, Option<Vec<SymbolId>>)> {
 }
 
 /// Prints the numbered list to standard error.
-pub fn print(link: &Link<'_>, spelling: Spelling) {
+pub fn print(link: &Linked<'_, '_>, spelling: Spelling) {
     let program = &link.program;
     let name = |id: SymbolId| match spelling {
         Spelling::Mangled => printable(&program.symbols[id].text()),
@@ -79,7 +79,7 @@ pub fn print(link: &Link<'_>, spelling: Spelling) {
 }
 
 /// The graph in Graphviz's language.
-pub fn dot(link: &Link<'_>) -> String {
+pub fn dot(link: &Linked<'_, '_>) -> String {
     let name = |id: SymbolId| {
         let name = link.program.symbols[id].text();
         let is_plain = name.starts_with(|first: char| !first.is_ascii_digit())

@@ -6,14 +6,13 @@ use cubin::Image;
 use cubin::elf::Home;
 use foldhash::HashMap;
 
-use crate::diagnostics::{printable, readable, text as name_text};
-use crate::link::Link;
-use crate::link::layout::shared;
+use crate::base::diagnostics::{printable, readable, text as name_text};
+use crate::link::Linked;
 use crate::model::{Role, SymbolId, SymbolKind};
 use crate::output::section_name;
 
 /// The symbols in each output section, with their offsets.
-fn contents<'a>(link: &Link<'a>) -> HashMap<Role<'a>, Vec<(u64, SymbolId)>> {
+fn contents<'a>(link: &Linked<'_, 'a>) -> HashMap<Role<'a>, Vec<(u64, SymbolId)>> {
     let (program, mut contents) = (&link.program, HashMap::<_, Vec<_>>::default());
     for &id in &link.resolution.definitions {
         let symbol = &program.symbols[id];
@@ -25,7 +24,7 @@ fn contents<'a>(link: &Link<'a>) -> HashMap<Role<'a>, Vec<(u64, SymbolId)>> {
             contents.entry(role).or_default().push((offset, id));
         }
     }
-    for placed in if link.format.is_relocatable { Vec::new() } else { shared::preview(link) } {
+    for placed in &link.layout.shared {
         for kernel in placed.kernels.iter().map(|place| link.live.kernels[place as usize]) {
             contents
                 .entry(Role::KernelShared(kernel))
@@ -36,7 +35,7 @@ fn contents<'a>(link: &Link<'a>) -> HashMap<Role<'a>, Vec<(u64, SymbolId)>> {
     contents
 }
 
-pub fn text(link: &Link<'_>) -> String {
+pub fn text(link: &Linked<'_, '_>) -> String {
     let program = &link.program;
     let describe = |id: SymbolId| {
         let (name, readable) = (program.symbols[id].text(), readable(program.symbols[id].name));

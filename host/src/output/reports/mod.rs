@@ -6,17 +6,19 @@ mod resources;
 mod verbose;
 
 use super::StagedFile;
-use crate::diagnostics::Diagnostic;
-use crate::link::Link;
+use crate::base::diagnostics::Diagnostic;
+use crate::link::Linked;
 
 /// Reports are needed most when a limit is passed, so they are written even if the cubin is not.
-pub fn write(link: &Link<'_>) -> Result<(), Diagnostic> {
+pub fn write(link: &Linked<'_, '_>) -> Result<(), Diagnostic> {
     let reports = &link.options.reports;
-    if link.options.verbose && link.inputs.finished.is_none() {
+    if link.options.verbose && link.inputs.lto_output.is_none() {
         verbose::print(link);
     }
-    reports.call_graph.inspect(|&spelling| call_graph::print(link, spelling));
-    let write = |path: &Option<std::path::PathBuf>, text: fn(&Link<'_>) -> String| match path {
+    if let Some(spelling) = reports.call_graph {
+        call_graph::print(link, spelling);
+    }
+    let write = |path: &Option<std::path::PathBuf>, text: fn(&Linked<'_, '_>) -> String| match path {
         Some(path) => StagedFile::save(path, text(link).into_bytes()),
         None => Ok(()),
     };

@@ -4,12 +4,12 @@ use cubin::elf::{Bank, SymbolType};
 use cubin::info::UNKNOWN_STACK;
 use serde_json::{Value, json};
 
-use crate::diagnostics::readable;
-use crate::link::Link;
+use crate::base::diagnostics::readable;
+use crate::link::Linked;
 use crate::link::resources::Needs;
 use crate::model::{FunctionId, Role};
 
-pub fn json(link: &Link<'_>) -> String {
+pub fn json(link: &Linked<'_, '_>) -> String {
     let size = |role| link.layout.size(role).unwrap_or(0);
     let kernels =
         link.live.kernels.iter().zip(&link.resources.kernels).map(|(&id, needs)| kernel(link, id, needs));
@@ -25,7 +25,7 @@ pub fn json(link: &Link<'_>) -> String {
     format!("{report:#}\n")
 }
 
-fn function(link: &Link<'_>, id: FunctionId) -> Value {
+fn function(link: &Linked<'_, '_>, id: FunctionId) -> Value {
     let (program, symbol) = (&link.program, link.program.function_symbol(id));
     json!({
         "name": symbol.text(),
@@ -34,11 +34,11 @@ fn function(link: &Link<'_>, id: FunctionId) -> Value {
         "code": program.sections[program.functions[id].code].size,
         "registers": program.functions[id].registers,
         "barriers": link.resources.barriers(link, id),
-        "frame": program.functions[id].frame_size,
+        "frame": program.functions[id].stack_size(),
     })
 }
 
-fn kernel(link: &Link<'_>, id: FunctionId, needs: &Needs) -> Value {
+fn kernel(link: &Linked<'_, '_>, id: FunctionId, needs: &Needs) -> Value {
     let (program, layout) = (&link.program, &link.layout);
     let size = |role| layout.size(role).unwrap_or(0);
     let setter = |function: Option<FunctionId>, amount: u32| {

@@ -3,11 +3,11 @@
 use cubin::elf::SymbolType;
 use cubin::info::UNKNOWN_STACK;
 
-use crate::diagnostics::catalogue;
-use crate::link::Link;
+use crate::base::diagnostics::catalogue;
+use crate::link::Linked;
 use crate::model::Role;
 
-pub fn print(link: &Link<'_>) {
+pub fn print(link: &Linked<'_, '_>) {
     let (program, layout) = (&link.program, &link.layout);
     let say = |text: String| link.diagnostics.emit(catalogue::RESOURCE_USAGE.with(text));
     let size = |role| layout.size(role).unwrap_or(0);
@@ -30,7 +30,7 @@ pub fn print(link: &Link<'_>) {
     ));
     for (&kernel, needs) in link.live.kernels.iter().zip(&link.resources.kernels).rev() {
         let stack =
-            if needs.stack == UNKNOWN_STACK { program.functions[kernel].frame_size } else { needs.stack };
+            if needs.stack == UNKNOWN_STACK { program.functions[kernel].stack_size() } else { needs.stack };
         let shared =
             size(Role::KernelShared(kernel)).saturating_sub(if has_banks || link.format.is_relocatable {
                 0

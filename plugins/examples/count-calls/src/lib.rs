@@ -2,37 +2,29 @@
 //!
 //! A program that wants to read the counts defines `__device__ unsigned warpld_calls[N]` itself.
 
-use warpld_plugin::abi::{self, Descriptor};
-use warpld_plugin::{Info, Link, Pass, Result};
+use warpld_plugin::abi::Descriptor;
+use warpld_plugin::{Info, Link, Pass, Place, Result, Severity, Space, Stage};
 
 const ARRAY: &str = "warpld_calls";
 const ELEMENT_SIZE: u64 = 4;
 const ELEMENT: Descriptor<'static> =
-    Descriptor::new("element", abi::SEVERITY_INFO, "Says which element of the array counts a function.");
-const SKIPPED: Descriptor<'static> = Descriptor::new(
+    Descriptor::of(Severity::Info, "element", "Says which element of the array counts a function.");
+const SKIPPED: Descriptor<'static> = Descriptor::of(
+    Severity::Warning,
     "skipped",
-    abi::SEVERITY_WARNING,
     "Code cannot be inserted into this function, so it is not counted.",
 );
 
 struct Array;
 
 impl Pass for Array {
-    const INFO: Info = Info::new(
-        "count-calls-array",
-        "Defines the array of counts, unless the program does",
-        abi::STAGE_LOADED,
-    );
+    const INFO: Info =
+        Info::at(Stage::Loaded, "count-calls-array", "Defines the array of counts, unless the program does");
 
     fn run(link: &Link<'_>) -> Result {
-        if link.find_symbol(ARRAY).is_none_or(|symbol| link.symbols()[symbol].flags & abi::IS_DEFINED == 0) {
-            link.add_data(
-                ARRAY,
-                abi::SPACE_GLOBAL,
-                ELEMENT_SIZE * link.functions().len().max(1) as u64,
-                ELEMENT_SIZE,
-                &[],
-            );
+        if !link.symbol_named(ARRAY).is_some_and(|symbol| symbol.is_defined()) {
+            let size = ELEMENT_SIZE * link.all_functions().count().max(1) as u64;
+            link.add_variable(ARRAY, Space::Global, size, ELEMENT_SIZE, &[]);
         }
         Ok(())
     }
@@ -41,16 +33,14 @@ impl Pass for Array {
 struct CountCalls;
 
 impl Pass for CountCalls {
-    const INFO: Info =
-        Info::new("count-calls", "Counts the threads that enter each function", abi::STAGE_CODE)
-            .emits(&[ELEMENT, SKIPPED]);
+    const INFO: Info = Info::at(Stage::Code, "count-calls", "Counts the threads that enter each function")
+        .emits(&[ELEMENT, SKIPPED]);
 
     fn run(link: &Link<'_>) -> Result {
         let array =
-            link.find_symbol(ARRAY).ok_or("nothing defines warpld_calls; add the pass count-calls-array")?;
-        let live: Vec<_> =
-            link.functions().with_ids().filter(|(_, function)| function.flags & abi::IS_LIVE != 0).collect();
-        if link.symbols()[array].size < ELEMENT_SIZE * live.len() as u64 {
+            link.symbol_named(ARRAY).ok_or("nothing defines warpld_calls; add the pass count-calls-array")?;
+        let live: Vec<_> = link.live_functions().collect();
+        if array.size() < ELEMENT_SIZE * live.len() as u64 {
             return Err(format!("{ARRAY} needs {} elements", live.len()).into());
         }
         // A call may change R0, UR4 and UR5, and passes nothing in them. The NOP waits until R0 has been read.
@@ -64,16 +54,16 @@ impl Pass for CountCalls {
             ))
         };
         let mut code = code("REDG").or_else(|_| code("RED"))?;
-        for (element, (id, function)) in (0..).zip(live) {
-            if let Some(why) = link.why_immovable(id) {
-                link.emit(SKIPPED, format!("'{}' is not counted: {why}", function.name));
+        for (element, function) in (0..).zip(live) {
+            if let Some(why) = function.why_immovable() {
+                link.emit(SKIPPED, format!("'{function}' is not counted: {why}"));
                 continue;
             }
             let offset = element * ELEMENT_SIZE as i64;
-            code[0] = code[0].relocated(abi::RELOCATION_LOW, array, offset);
-            code[1] = code[1].relocated(abi::RELOCATION_HIGH, array, offset);
-            link.insert(id, 0, abi::PLACE_ENTRY, &code);
-            link.emit(ELEMENT, format!("{ARRAY}[{element}] counts '{}'", function.name));
+            code[0] = code[0].with_low_address(array, offset);
+            code[1] = code[1].with_high_address(array, offset);
+            function.insert(0, Place::Entry, &code);
+            link.emit(ELEMENT, format!("{ARRAY}[{element}] counts '{function}'"));
         }
         Ok(())
     }

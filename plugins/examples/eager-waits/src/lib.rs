@@ -14,11 +14,13 @@ struct EagerWaits;
 
 impl Pass for EagerWaits {
     const INFO: Info = Info::for_each_function("scoreboard", "Puts all results on one scoreboard")
-        .provides(&[Fact::SCHEDULE]);
+        .consults(&[Fact::PADDED, Fact::EXPANDED])
+        .provides(&[Fact::RESULT_WAITS])
+        .invalidates(&[Fact::SOURCE_WAITS, Fact::STALLS]);
 
     fn run(link: &Link<'_>) -> Result {
-        let function = link.function();
-        let model = link.timings(function);
+        let function = link.this_function();
+        let model = function.timings();
         // These keep the schedule that they have, which the later passes can build on.
         let is_plain = |timing: &abi::Timing| {
             timing.has(abi::TIMING_IS_COVERED)
@@ -32,7 +34,7 @@ impl Pass for EagerWaits {
         }
 
         let mut controls = vec![Control::SLOW; model.instructions.len()];
-        for block in link.blocks(function) {
+        for block in function.blocks() {
             // What the blocks before have left in flight is not known, so the first instruction waits.
             let (mut in_flight, mut must_wait) = (HashSet::new(), true);
             for index in block.instructions.map(|index| index as usize) {
@@ -50,7 +52,7 @@ impl Pass for EagerWaits {
                 must_wait = timing.has(abi::TIMING_IS_AWAITED);
             }
         }
-        link.set_controls(function, &controls);
+        function.set_controls(&controls);
         Ok(())
     }
 }

@@ -5,8 +5,8 @@
 mod sites;
 mod tables;
 
-use warpld_plugin::abi::{self, Fact};
-use warpld_plugin::{Info, Link, Pass, Result};
+use warpld_plugin::abi::Fact;
+use warpld_plugin::{Info, Link, Pass, Result, Space, Stage, Symbol};
 
 const TABLES: &str = "acme_tables";
 /// From the code stage to the next: a line for each site, with its function's id and its place.
@@ -15,36 +15,38 @@ const SITES: Fact<'static> = Fact::new("acme-sites", 1);
 struct Acme;
 
 impl Pass for Acme {
-    const INFO: Info = Info::new("acme", "Writes the tables for acme's memory checker", abi::STAGE_LOADED)
-        .again_at(abi::STAGE_RESOLVED)
-        .again_at(abi::STAGE_CODE)
-        .again_at(abi::STAGE_RESOURCES)
+    const INFO: Info = Info::at(Stage::Loaded, "acme", "Writes the tables for acme's memory checker")
+        .and_at(Stage::Resolved)
+        .and_at(Stage::Code)
+        .and_at(Stage::Resources)
         .provides(&[SITES])
         .consults(&[SITES])
         .emits(&[sites::UNNUMBERED]);
 
     fn run(link: &Link<'_>) -> Result {
-        match link.stage() {
+        match link.this_stage() {
             // Its size is not known yet, but the runtime's use of it must resolve.
-            abi::STAGE_LOADED => link.add_data(TABLES, abi::SPACE_GLOBAL, 8, 8, &[0]),
+            Stage::Loaded => link.add_variable(TABLES, Space::Global, 8, 8, &[0]),
             // ptxas has hooks for these, but never calls them.
-            abi::STAGE_RESOLVED => {
+            Stage::Resolved => {
                 for name in ["malloc", "free"] {
-                    link.wrap(symbol(link, name)?, symbol(link, &format!("acme_{name}"))?);
+                    symbol(link, name)?.wrap_with(symbol(link, &format!("acme_{name}"))?);
                 }
             }
-            abi::STAGE_CODE => link.set_fact(SITES, abi::NONE, sites::number(link)?.as_bytes()),
+            Stage::Code => link.set_link_fact(SITES, sites::number(link)?.as_bytes()),
             _ => {
-                let (contents, pointers) = tables::build(link, str::from_utf8(link.fact(SITES, abi::NONE))?)?;
-                link.set_data(symbol(link, TABLES)?, &contents, &pointers);
+                let (contents, pointers) = tables::build(link, str::from_utf8(link.link_fact(SITES))?)?;
+                symbol(link, TABLES)?.set_data(&contents, &pointers);
             }
         }
         Ok(())
     }
 }
 
-fn symbol(link: &Link<'_>, name: &str) -> Result<u32> {
-    Ok(link.find_symbol(name).ok_or_else(|| format!("'{name}' is missing; use acme.toml as the pipeline"))?)
+fn symbol<'l>(link: &'l Link<'_>, name: &str) -> Result<Symbol<'l>> {
+    Ok(link
+        .symbol_named(name)
+        .ok_or_else(|| format!("'{name}' is missing; use acme.toml as the pipeline"))?)
 }
 
 warpld_plugin::export!(Acme);

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::uses::DynamicUser;
 use super::{Block, DYNAMIC_ALIGN};
-use crate::link::Link;
+use crate::link::Pruned;
 use crate::link::layout::Layout;
 use crate::model::SymbolId;
 
@@ -14,7 +14,7 @@ use crate::model::SymbolId;
 /// starts. Kernels that are tied together by such callees all grow to the largest of them, and get
 /// the strictest alignment.
 pub(super) fn place_dynamic(
-    link: &Link<'_>,
+    link: &Pruned<'_, '_>,
     users: &[DynamicUser],
     blocks: &mut [Block],
     layout: &mut Layout<'_>,
@@ -70,7 +70,7 @@ fn first_kernel(user: &DynamicUser) -> usize {
     user.kernels.min().unwrap_or(0) as usize
 }
 
-pub(super) fn declared_alignment(link: &Link<'_>, name: SymbolId) -> u64 {
+pub(super) fn declared_alignment(link: &Pruned<'_, '_>, name: SymbolId) -> u64 {
     if link.format.conventions().aligns_dynamic_shared { link.program.symbols[name].value.max(1) } else { 1 }
 }
 

@@ -19,8 +19,8 @@ use overlay::overlay;
 use uses::{Uses, find_uses};
 
 use super::order::{Tie, dealt_sort};
-use super::{Layout, fixed};
-use crate::link::Link;
+use super::{Decision, Layout, fixed};
+use crate::link::Pruned;
 use crate::link::graph::KernelSet;
 use crate::model::{Role, SymbolId};
 
@@ -55,12 +55,12 @@ struct Block {
 }
 
 /// Where the variables would go, given what passes have asked for so far.
-pub fn preview(link: &Link<'_>) -> Vec<Placed> {
-    place(link, Demand::new(link), &mut Layout::default())
+pub fn preview(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Placed> {
+    place(link, Demand::new(link), decision, &mut Layout::empty(&link.program))
 }
 
 /// Requires each variable to be aligned, and no two of one kernel to overlap.
-pub fn check(link: &Link<'_>, placed: &[Placed]) -> Result<(), String> {
+pub fn check(link: &Pruned<'_, '_>, placed: &[Placed]) -> Result<(), String> {
     let name = |placed: &Placed| link.program.symbols[placed.variable.symbol].text();
     let mut by_offset: Vec<_> = placed.iter().filter(|placed| placed.variable.size != 0).collect();
     by_offset.sort_by_key(|placed| placed.offset);
@@ -97,11 +97,17 @@ impl Placed {
 }
 
 /// Moves the variables for which passes chose offsets.
-fn honour_requests(link: &Link<'_>, placed: &mut [Placed], blocks: &mut [Block], layout: &mut Layout<'_>) {
-    blocks.iter_mut().for_each(|block| block.end = 0);
+fn honour_decision(
+    decision: &Decision,
+    placed: &mut [Placed],
+    blocks: &mut [Block],
+    layout: &mut Layout<'_>,
+) {
+    for block in &mut *blocks {
+        block.end = 0;
+    }
     for placed in placed {
-        placed.offset =
-            link.requests.shared_offsets.get(&placed.variable.symbol).copied().unwrap_or(placed.offset);
+        placed.offset = decision.offsets.get(&placed.variable.symbol).copied().unwrap_or(placed.offset);
         layout.allocated.insert(placed.variable.symbol, placed.offset);
         for place in placed.kernels.iter() {
             let block = &mut blocks[place as usize];
@@ -120,7 +126,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn new(link: &Link<'_>) -> Self {
+    pub fn new(link: &Pruned<'_, '_>) -> Self {
         let (program, kernels) = (&link.program, &link.live.kernels);
         let places: HashMap<_, _> =
             kernels.iter().enumerate().map(|(place, &kernel)| (kernel, place)).collect();
@@ -132,6 +138,7 @@ impl Demand {
             let variable = Variable { symbol: id, size: symbol.size, align: symbol.value };
             match program.role_of(id) {
                 Some(_) if program.modules[symbol.module].has_fixed_offsets => {}
+                Some(Role::OtherShared) if link.live.discarded.contains(&id) => {}
                 Some(Role::OtherShared) => outside_kernels.push(variable),
                 // The variables of a kernel's losing copies are not used, but nvlink makes room for them.
                 Some(Role::KernelShared(copy)) => {
@@ -161,7 +168,12 @@ impl Demand {
     }
 }
 
-pub fn place<'a>(link: &Link<'a>, demand: Demand, layout: &mut Layout<'a>) -> Vec<Placed> {
+pub fn place<'a>(
+    link: &Pruned<'_, 'a>,
+    demand: Demand,
+    decision: &Decision,
+    layout: &mut Layout<'a>,
+) -> Vec<Placed> {
     let (Demand { mut blocks, outside_kernels, contested, uses }, kernels) = (demand, &link.live.kernels);
     let declares_dynamic = outside_kernels.iter().any(|variable| is_dynamic(link, variable.symbol));
     let widest =
@@ -186,8 +198,8 @@ pub fn place<'a>(link: &Link<'a>, demand: Demand, layout: &mut Layout<'a>) -> Ve
             placed.push(Placed { variable, offset, kernels: only.clone() });
         }
     }
-    if !link.requests.shared_offsets.is_empty() {
-        honour_requests(link, &mut placed, &mut blocks, layout);
+    if !decision.offsets.is_empty() {
+        honour_decision(decision, &mut placed, &mut blocks, layout);
     }
     let overlay_size = placed[..contested.len()].iter().map(Placed::end).max().unwrap_or(0);
     for (block, &kernel) in blocks.iter_mut().zip(kernels) {
@@ -230,7 +242,7 @@ fn packing_order(variables: &[Variable]) -> Vec<Variable> {
 }
 
 /// The compiler's own variables lie in the reserved bytes, from an offset that the inputs name.
-pub fn place_reserved<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
+pub fn place_reserved<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let program = &link.program;
     let reserved = link
         .resolution
@@ -254,6 +266,6 @@ pub fn place_reserved<'a>(link: &Link<'a>, layout: &mut Layout<'a>) {
     layout.section(Role::ReservedShared).size += layout.reserved_start;
 }
 
-fn is_dynamic(link: &Link<'_>, id: SymbolId) -> bool {
+fn is_dynamic(link: &Pruned<'_, '_>, id: SymbolId) -> bool {
     link.program.symbols[id].is_dynamic_shared()
 }

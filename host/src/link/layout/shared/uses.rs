@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::is_dynamic;
-use crate::link::Link;
+use crate::link::Pruned;
 use crate::link::graph::{KernelSet, add_kernels};
 use crate::model::{FunctionId, Role, SymbolId, SymbolKind};
 
@@ -22,7 +22,7 @@ pub struct DynamicUser {
     pub names: Vec<SymbolId>,
 }
 
-pub fn find_uses(link: &Link<'_>) -> Uses {
+pub fn find_uses(link: &Pruned<'_, '_>) -> Uses {
     let (program, live) = (&link.program, &link.live);
     let used_by = |&function: &FunctionId| {
         let relocations = &program.sections[program.functions[function].code].relocations;

@@ -1,0 +1,12 @@
+//! Runs phases and passes in the pipeline's order. Only this folder holds the results of all phases.
+
+mod inspect;
+mod link;
+pub mod pipeline;
+mod port;
+mod rewrite;
+mod runner;
+
+pub use inspect::Inspection;
+pub use link::{Link, Report};
+pub use rewrite::{check_finished, rewrite};

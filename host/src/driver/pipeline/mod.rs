@@ -1,0 +1,132 @@
+//! From a pipeline file and the command line to one checked list of phases and passes.
+
+mod config;
+mod export;
+mod file;
+mod follow_up;
+mod knob_file;
+mod order;
+mod origin;
+mod plugins;
+mod readiness;
+mod settings;
+mod severities;
+
+use config::Config;
+pub use config::Request;
+use follow_up::FollowUp;
+pub use origin::Origin;
+
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::link::{Phase, Stage};
+use crate::plugin::{Invocation, Registry};
+
+pub enum Step<'r> {
+    Phase(Phase),
+    Pass(Invocation<'r>),
+}
+
+impl<'r> Step<'r> {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Phase(phase) => phase.name(),
+            Self::Pass(invocation) => &invocation.pass.name,
+        }
+    }
+
+    /// The stage that the link is at once the step is done.
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Phase(phase) => phase.leads_to(),
+            Self::Pass(invocation) => invocation.stage,
+        }
+    }
+
+    fn invocation(&self) -> Option<&Invocation<'r>> {
+        match self {
+            Self::Phase(_) => None,
+            Self::Pass(invocation) => Some(invocation),
+        }
+    }
+}
+
+/// A pipeline's configuration, with its plugins loaded.
+pub struct Pipeline {
+    config: Config,
+    pub registry: Registry,
+}
+
+impl Pipeline {
+    pub fn open(request: Request) -> Result<Self, Diagnostic> {
+        let config = Config::read(request)?;
+        Ok(Self { registry: plugins::load(&config)?, config })
+    }
+
+    /// Every step, in order. All that can be wrong with a pipeline is found here, before any work.
+    pub fn steps(&self) -> Result<Vec<Step<'_>>, Diagnostic> {
+        let placed = order::place(&self.config, &self.registry)?;
+        let mut steps = FollowUp::new(&self.config, &self.registry).complete(placed)?;
+        settings::assign(&self.config, &self.registry, &mut steps)?;
+        Ok(steps)
+    }
+
+    /// The steps that a finished cubin goes through: those that find its code, and the passes of the code stage.
+    pub(super) fn steps_of_rewrite(&self) -> Result<Vec<Step<'_>>, Diagnostic> {
+        let config = &self.config;
+        let mut steps = Vec::new();
+        for step in self.steps()? {
+            if matches!(step, Step::Phase(Phase::Resolve | Phase::Prune)) || step.stage() == Stage::Code {
+                steps.push(step);
+                continue;
+            }
+            if step.invocation().is_none() {
+                continue;
+            }
+            let mut asked_for = config.passes.iter().chain(&config.added).chain(&config.replace);
+            if let Some(name) = asked_for.find(|name| name.value == step.name()) {
+                let (pass, stage) = (step.name(), step.stage());
+                let text =
+                    format!("'{pass}' runs at the {stage} stage, and a rewrite has only the code stage");
+                return Err(name.origin.error(text));
+            }
+        }
+        for name in config.assignments.iter().filter_map(|assignment| assignment.pass.as_ref()) {
+            if !steps.iter().any(|step| step.name() == name.value) {
+                return Err(name
+                    .origin
+                    .error(format!("'{}' needs a link, and this is a rewrite", name.value)));
+            }
+        }
+        Ok(steps)
+    }
+
+    /// The passes that give changed functions new control fields and check them, with their default settings.
+    pub(super) fn rescheduling(&self) -> Vec<Invocation<'_>> {
+        FollowUp::new(&self.config, &self.registry).rescheduling()
+    }
+
+    /// Whether any pass is at work. A default pass changes nothing until it is given an option.
+    pub fn has_work(&self, steps: &[Step<'_>]) -> bool {
+        let is_idle = |invocation: &Invocation<'_>| {
+            invocation.pass.file.is_none()
+                && invocation.options.iter().all(Option::is_none)
+                && self.config.is_default(&invocation.pass.name)
+        };
+        !steps.iter().filter_map(Step::invocation).all(is_idle)
+    }
+
+    /// A warning for each plugin that has been loaded to no effect.
+    pub(super) fn unused_plugins(&self, steps: &[Step<'_>]) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        for plugin in &self.config.plugins {
+            let passes = self.registry.passes.iter().filter(|pass| pass.file.as_ref() == Some(&plugin.value));
+            let offered: Vec<_> = passes.map(|pass| &*pass.name).collect();
+            if !offered.is_empty() && !steps.iter().any(|step| offered.contains(&step.name())) {
+                let text = format!("No pass of plugin '{}' is in the pipeline", plugin.value.display());
+                let cure = format!("add one with --pass: it offers {}", offered.join(", "));
+                warnings.push(catalogue::UNUSED_PLUGIN.with(text).cure(cure));
+            }
+        }
+        warnings
+    }
+}

@@ -1,0 +1,280 @@
+//! The one path that every change to code takes, whichever call asked for it.
+//!
+//! 1. `check` requires each new word to be one that the target can issue, and one whose effects the host can follow.
+//! 2. `stack` gives the pass spill slots of its own, and `registers` holds the new words to the budget at their place.
+//! 3. `splice` moves the code, and mends the offsets that `addresses` has found in the function.
+//! 4. `declare` brings the attributes that follow from instructions up to date.
+//! 5. `references` mends what the rest of the module says about the code: symbols, addends and debug tables.
+//!
+//! The first four steps only read the program, so they run for many functions at once.
+
+mod addresses;
+mod check;
+mod declare;
+mod plan;
+mod references;
+mod registers;
+mod splice;
+mod stack;
+
+use std::collections::BTreeMap;
+
+use cubin::info::Records;
+use cubin::reloc::CONTROL_BITS;
+use sass::{Class, Control, Instruction, Isa};
+
+pub use plan::{Change, ControlBits, Inserted, Insertion, InsertionPoint, Plan, Replacement};
+pub use stack::Slots;
+
+use super::{Applied, Editor, Ledger};
+use crate::base::diagnostics::{Diagnostic, catalogue};
+use crate::link::Pruned;
+use crate::model::{Code, FunctionId, ModuleId, SectionId, isa, offset_of};
+use references::Maps;
+use registers::Ceilings;
+use splice::Moved;
+
+/// A function after one pass's edits, before the program has it.
+struct Edited {
+    words: Vec<u128>,
+    reserved_stack: u32,
+    has_doubtful_control: bool,
+    /// `None` if only control fields change.
+    derived: Option<Derived>,
+}
+
+/// What follows from new instructions.
+struct Derived {
+    attributes: Vec<u8>,
+    registers: u32,
+    spill_slots: Slots,
+    moved: Option<Moved>,
+}
+
+/// A new instruction, and where it runs.
+struct NewInstruction {
+    instruction: Instruction<'static>,
+    index: usize,
+    /// `None` if it replaces the old instruction at `index`.
+    point: Option<InsertionPoint>,
+}
+
+/// What the edits to all functions share.
+struct Preparer<'p, 'a> {
+    link: Pruned<'p, 'a>,
+    ledger: &'p Ledger,
+    ceilings: Ceilings,
+}
+
+fn differs_beyond_control(old: u128, new: u128) -> bool {
+    (old ^ new) & !CONTROL_BITS != 0
+}
+
+impl Preparer<'_, '_> {
+    fn prepare(&self, id: FunctionId, plan: &Plan) -> Applied<Edited> {
+        let program = &self.link.program;
+        let name = || program.function_symbol(id).text();
+        let old: Vec<_> = sass::words(program.code_of(id).contents).collect();
+        if let Some(index) = plan.indices().find(|&index| index >= old.len()) {
+            return Err(format!("'{}' has no instruction {index}", name()));
+        }
+        let mut words = old.clone();
+        for replacement in &plan.replacements {
+            words[replacement.index] = replacement.word;
+        }
+        if let Some(controls) = &plan.controls {
+            if controls.len() != words.len() {
+                return Err(format!("'{}' does not have {} instructions", name(), controls.len()));
+            }
+            for (word, control) in words.iter_mut().zip(controls) {
+                *word = control.apply(*word);
+            }
+        }
+
+        let changed = words.iter().zip(&old).filter(|(new, old)| new != old).map(|(&new, _)| new);
+        let mut all_new = changed.chain(plan.inserted().map(|inserted| inserted.word));
+        let has_doubtful_control = all_new.any(|word| Control::of(word).objection().is_some());
+        let reserved_stack = stack::reserve(program.functions[id].reserved_stack, &plan.stack_sizes)?;
+        let mut edited = Edited { words, reserved_stack, has_doubtful_control, derived: None };
+
+        let mut replaced: Vec<_> = plan.replacements.iter().map(|replacement| replacement.index).collect();
+        replaced.retain(|&index| differs_beyond_control(old[index], edited.words[index]));
+        replaced.sort_unstable();
+        replaced.dedup();
+        if plan.moves_code() || !replaced.is_empty() {
+            self.derive(id, plan, &replaced, &mut edited)?;
+        }
+        Ok(edited)
+    }
+
+    /// Checks the new instructions, puts them in place, and works out what follows from them.
+    fn derive(&self, id: FunctionId, plan: &Plan, replaced: &[usize], edited: &mut Edited) -> Applied {
+        let (link, program) = (&self.link, &self.link.program);
+        let isa = isa(link.options.arch.number)?;
+        let old = Code::new(program, id, isa);
+        let insertions = check::all(link, &old, isa, plan, replaced, &edited.words)?;
+        let mut plan = Plan { insertions, removed: plan.removed.clone(), ..Plan::default() };
+        let earlier_slots = self.ledger.of(id).map(|history| history.spill_slots.clone()).unwrap_or_default();
+        let spill_slots = stack::assign_slots(&old, isa, &mut plan, replaced, edited, earlier_slots)?;
+
+        let new = new_instructions(isa, &plan, replaced, &edited.words);
+        let registers = registers::needed(&old, &new, self.ceilings.of(link, isa, id))?;
+
+        let mut attributes = program.functions[id].records().bytes().to_vec();
+        let mut moved = None;
+        if plan.moves_code() {
+            let code = Code {
+                program,
+                id,
+                instructions: edited.words.iter().map(|&word| isa.decode(word)).collect(),
+            };
+            let spliced = code.splice(isa, &plan).map_err(|why| {
+                format!("the code of '{}' cannot be moved: {why}", program.function_symbol(id).text())
+            })?;
+            (edited.words, attributes, moved) = (spliced.words, spliced.attributes, Some(spliced.moved));
+        }
+        let gone = replaced.iter().chain(&plan.removed).map(|&index| old.instructions[index]);
+        if gone.chain(new.iter().map(|new| new.instruction)).any(declare::is_exit) {
+            attributes = declare::exits(&attributes, isa, &edited.words)?;
+        }
+        let attributes = declare::resources(attributes, link.options.arch, &new)?;
+        edited.derived = Some(Derived { attributes, registers, spill_slots, moved });
+        Ok(())
+    }
+}
+
+fn new_instructions(
+    isa: &'static Isa,
+    plan: &Plan,
+    replaced: &[usize],
+    words: &[u128],
+) -> Vec<NewInstruction> {
+    let mut new = Vec::new();
+    for &index in replaced {
+        new.push(NewInstruction { instruction: isa.decode(words[index]), index, point: None });
+    }
+    for &Insertion { index, point, ref instructions } in &plan.insertions {
+        for inserted in instructions {
+            new.push(NewInstruction { instruction: isa.decode(inserted.word), index, point: Some(point) });
+        }
+    }
+    new
+}
+
+impl Editor<'_, '_> {
+    pub(super) fn change_code(&mut self, plans: BTreeMap<FunctionId, Plan>) -> Applied {
+        if plans.is_empty() {
+            return Ok(());
+        }
+        let arch = self.loaded.options.arch;
+        if !arch.has_wide_instructions() {
+            return Err(format!("code for {arch} is not made of 128-bit words"));
+        }
+        let plans = Vec::from_iter(plans);
+        let preparer = Preparer { link: self.pruned(), ledger: self.ledger, ceilings: Ceilings::default() };
+        let prepared = self.loaded.workers.map(&plans, 16, |(id, plan)| preparer.prepare(*id, plan));
+
+        let mut maps: BTreeMap<ModuleId, Maps> = BTreeMap::new();
+        let mut banks: BTreeMap<SectionId, Vec<u8>> = BTreeMap::new();
+        for (&(id, _), edited) in plans.iter().zip(prepared) {
+            let Some(moved) = self.store(id, edited?)? else { continue };
+            let program = &mut self.loaded.program;
+            for table in moved.tables {
+                let bank = banks
+                    .entry(table.section)
+                    .or_insert_with(|| program.sections[table.section].contents.to_vec());
+                bank[table.offset..][..table.entries.len()].copy_from_slice(&table.entries);
+            }
+            let section = &mut program.sections[program.functions[id].code];
+            section.relocations = moved.relocations;
+            maps.entry(section.module).or_default().insert(id, moved.map);
+        }
+        let (storage, program) = (self.loaded.storage, &mut self.loaded.program);
+        for (bank, bytes) in banks {
+            program.sections[bank].contents = storage.keep(bytes).data;
+        }
+        for (module, maps) in maps {
+            references::mend(program, storage, module, &maps).map_err(|why| {
+                format!("the code in '{}' cannot be moved: {why}", program.modules[module].name)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives a function its new code and needs. Returns how its instructions have moved, if they have.
+    fn store(&mut self, id: FunctionId, edited: Edited) -> Applied<Option<Moved>> {
+        let (storage, program) = (self.loaded.storage, &mut self.loaded.program);
+        let function = &mut program.functions[id];
+        self.ledger.may_raise_needs |=
+            edited.derived.is_some() || edited.reserved_stack != function.reserved_stack;
+        function.reserved_stack = edited.reserved_stack;
+
+        let section = &mut program.sections[function.code];
+        if edited.derived.is_none() && sass::words(section.contents).eq(edited.words.iter().copied()) {
+            return Ok(None);
+        }
+        let bytes: Vec<_> = edited.words.iter().map(|word| word.to_le_bytes()).collect();
+        section.contents = storage.keep(bytes.into_flattened()).data;
+        section.size = section.contents.len() as u64;
+        let keeps_capsule = self.ledger.is_porting && edited.derived.is_none();
+        let history = self.ledger.entry(id);
+        history.is_changed = true;
+        history.has_doubtful_control |= edited.has_doubtful_control;
+
+        let mut moved = None;
+        if let Some(derived) = edited.derived {
+            history.edits += 1;
+            (history.spill_slots, moved) = (derived.spill_slots, derived.moved);
+            if derived.attributes != function.records().bytes() {
+                let records = Records::parse(storage.keep(derived.attributes).data);
+                function.attributes = Some(records.map_err(|error| error.to_string())?);
+            }
+            if derived.registers > function.registers {
+                function.registers = derived.registers;
+                // From sm_90 the header has no count.
+                if function.header_registers != 0 {
+                    function.header_registers = derived.registers as u8;
+                }
+            }
+        }
+        // The driver would regenerate the old code from the capsule.
+        if self.loaded.format.has_capsule && !keeps_capsule {
+            let name = self.loaded.program.function_symbol(id).text();
+            self.loaded.drop_capsule(&format!("a pass's edit to the code of '{name}'"));
+        }
+        Ok(moved)
+    }
+}
+
+/// Refuses what a pass may leave for a later one to correct, once there is no later one.
+pub fn check_final(link: &Pruned<'_, '_>, ledger: &Ledger) -> Result<(), Diagnostic> {
+    for &id in &link.live.functions {
+        let Some(history) = ledger.of(id) else { continue };
+        let name = link.program.function_symbol(id).text();
+        if history.edits != 0
+            && let Ok(isa) = isa(link.options.arch.number)
+        {
+            let code = Code::new(&link.program, id, isa);
+            if let Some(pseudo) =
+                code.instructions.iter().find(|instruction| instruction.class() == Class::Pseudo)
+            {
+                let text = format!("A pass has left the pseudo-instruction '{}' in '{name}'", pseudo.text(0));
+                let cure = "have that pass invalidate the fact 'schedule', or use --pipeline reschedule";
+                return Err(catalogue::PASS_FAULT.with(text).cure(cure));
+            }
+        }
+        if !history.has_doubtful_control {
+            continue;
+        }
+        for (index, word) in sass::words(link.program.code_of(id).contents).enumerate() {
+            if let Some(objection) = Control::of(word).objection() {
+                let offset = offset_of(index);
+                let text = format!(
+                    "A pass has left an instruction that cannot be issued at offset {offset:#x} of '{name}'"
+                );
+                return Err(catalogue::PASS_FAULT.with(text).note(format!("it {objection}")));
+            }
+        }
+    }
+    Ok(())
+}

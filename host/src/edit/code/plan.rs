@@ -1,0 +1,117 @@
+//! What one pass wants to change in one function.
+
+use cubin::elf::Relocation;
+use cubin::reloc::CONTROL_BITS;
+
+use crate::model::SymbolId;
+
+/// Where inserted code runs, in the order in which it lies.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InsertionPoint {
+    /// When the function is called.
+    Entry,
+    /// Whenever the instruction is about to run. Branches to it land here.
+    Before,
+    /// When execution goes on from the instruction to the next.
+    After,
+}
+
+pub struct Inserted {
+    pub word: u128,
+    /// The old instruction that it is to branch to.
+    pub target: Option<usize>,
+    pub relocation: Option<Relocation<SymbolId>>,
+}
+
+pub struct Insertion {
+    pub index: usize,
+    pub point: InsertionPoint,
+    pub instructions: Vec<Inserted>,
+}
+
+pub struct Replacement {
+    pub index: usize,
+    pub word: u128,
+}
+
+/// The bits of a word that schedule it: its control field and its reuse flags.
+#[derive(Clone, Copy)]
+pub struct ControlBits(u32);
+
+/// All indices are those from before the pass.
+pub enum Change {
+    Replace(Replacement),
+    Insert(Insertion),
+    Remove(usize),
+    /// One for each instruction.
+    SetControls(Vec<ControlBits>),
+    /// So many more bytes.
+    ReserveStack(u32),
+}
+
+/// Replacements apply first, then control fields, and then insertions and removals.
+#[derive(Default)]
+pub struct Plan {
+    pub replacements: Vec<Replacement>,
+    pub controls: Option<Vec<ControlBits>>,
+    pub insertions: Vec<Insertion>,
+    pub removed: Vec<usize>,
+    pub stack_sizes: Vec<u32>,
+    /// Whether the replacements do what the old words did, on another GPU. They may then have relocations.
+    pub is_translation: bool,
+}
+
+impl ControlBits {
+    const START: u32 = CONTROL_BITS.trailing_zeros();
+
+    pub fn of(word: u128) -> Self {
+        Self((word >> Self::START) as u32)
+    }
+
+    pub fn apply(self, word: u128) -> u128 {
+        let bits = sass::Control::MASK | sass::Control::REUSE;
+        word & !bits | u128::from(self.0) << Self::START & bits
+    }
+}
+
+impl Change {
+    /// Its name in the ABI.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Replace(_) => "replace_word",
+            Self::Insert(_) => "insert",
+            Self::Remove(_) => "remove",
+            Self::SetControls(_) => "set_controls",
+            Self::ReserveStack(_) => "reserve_stack",
+        }
+    }
+}
+
+impl Plan {
+    pub fn add(&mut self, change: Change) {
+        match change {
+            Change::Replace(replacement) => self.replacements.push(replacement),
+            Change::Insert(insertion) => self.insertions.push(insertion),
+            Change::Remove(index) => self.removed.push(index),
+            Change::SetControls(controls) => self.controls = Some(controls),
+            Change::ReserveStack(size) => self.stack_sizes.push(size),
+        }
+    }
+
+    /// Whether instructions get other offsets.
+    pub fn moves_code(&self) -> bool {
+        !self.insertions.is_empty() || !self.removed.is_empty()
+    }
+
+    /// Every index of an old instruction that it names.
+    pub fn indices(&self) -> impl Iterator<Item = usize> {
+        let replaced = self.replacements.iter().map(|replacement| replacement.index);
+        let points = self.insertions.iter().map(|insertion| insertion.index);
+        let targets = self.inserted().filter_map(|inserted| inserted.target);
+        replaced.chain(points).chain(targets).chain(self.removed.iter().copied())
+    }
+
+    pub fn inserted(&self) -> impl Iterator<Item = &Inserted> {
+        self.insertions.iter().flat_map(|insertion| &insertion.instructions)
+    }
+}

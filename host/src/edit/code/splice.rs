@@ -1,0 +1,271 @@
+//! Inserts and removes instructions in one function, and mends the offsets that it holds itself.
+
+use cubin::elf::Relocation;
+use cubin::info::{self, Attribute};
+use cubin::offsets;
+use sass::form::{Kind, Number};
+use sass::{Control, File, Flow, Isa, SIZE};
+
+use super::addresses::{Addresses, Meaning};
+use super::{Inserted, InsertionPoint, Plan};
+use crate::model::{Code, SectionId, SymbolId, index_at, offset_of};
+
+/// A function's size is a multiple of this many instructions.
+const PADDED_COUNT: usize = 8;
+
+/// Where each old instruction has gone. All are indices.
+pub struct Map {
+    /// Where the code that stands for it starts. One more entry has the end.
+    labels: Vec<usize>,
+    /// Where it is itself, or would be.
+    places: Vec<usize>,
+    is_call: Vec<bool>,
+}
+
+impl Map {
+    /// For the start or end of a range, as symbols and debug information have.
+    pub fn boundary(&self, offset: u64) -> u64 {
+        let index = index_at(offset).min(self.places.len());
+        if offset == 0 { 0 } else { offset_of(self.labels[index]).wrapping_add(offset - offset_of(index)) }
+    }
+
+    /// For an address that code computes, which is that of a return if it follows a call.
+    pub fn address(&self, offset: u64) -> u64 {
+        let call = index_at(offset).checked_sub(1).filter(|&call| self.is_call.get(call) == Some(&true));
+        call.map_or_else(|| self.boundary(offset), |call| self.of(Meaning::Return(call)))
+    }
+
+    fn of(&self, meaning: Meaning) -> u64 {
+        offset_of(match meaning {
+            Meaning::Entry(0) => 0,
+            Meaning::Label(index) | Meaning::Entry(index) => self.labels[index],
+            Meaning::Return(call) => self.places[call] + 1,
+            Meaning::Own(index) => self.places[index],
+        })
+    }
+}
+
+/// A function after its insertions and removals.
+pub struct Spliced {
+    pub words: Vec<u128>,
+    pub attributes: Vec<u8>,
+    pub moved: Moved,
+}
+
+/// What the rest of the module has to be told of moved code.
+pub struct Moved {
+    pub map: Map,
+    /// Their addends are still the old ones.
+    pub relocations: Vec<Relocation<SymbolId>>,
+    pub tables: Vec<MovedTable>,
+}
+
+/// New contents for a jump table in a constant bank.
+pub struct MovedTable {
+    pub section: SectionId,
+    pub offset: usize,
+    pub entries: Vec<u8>,
+}
+
+fn set(word: &mut u128, number: &Number, value: i128) -> Result<(), String> {
+    *word = number.holding(value).ok_or("an offset no longer fits its instruction")?.apply(*word);
+    Ok(())
+}
+
+/// The new code as it is being put together.
+struct Stream<'p> {
+    isa: &'static Isa,
+    nop: u128,
+    words: Vec<u128>,
+    /// Each with its new index.
+    inserted: Vec<(usize, &'p Inserted)>,
+    /// The scoreboards that removed instructions waited for.
+    owed_waits: u8,
+}
+
+impl<'p> Stream<'p> {
+    fn push(&mut self, word: u128) {
+        let control = Control::of(word);
+        let wait = control.wait | std::mem::take(&mut self.owed_waits);
+        self.words.push(Control { wait, ..control }.apply(word));
+    }
+
+    fn insert(&mut self, instruction: &'p Inserted) {
+        // The reuse cache would not see a register change.
+        let (_, writes) = self.isa.decode(instruction.word).registers();
+        if writes.highest(File::General).is_some()
+            && let Some(previous) = self.words.last_mut()
+        {
+            *previous &= !Control::REUSE;
+        }
+        self.inserted.push((self.words.len(), instruction));
+        self.push(instruction.word);
+    }
+
+    /// Later instructions may count on a removed one's waits and cycles. If the one before cannot take the cycles
+    /// over, a `NOP` does. A pass that schedules anew avoids that by setting the stall to 0 first.
+    fn remove(&mut self, removed: Control, is_branch_target: bool) {
+        if !is_branch_target && let Some(word) = self.words.last_mut() {
+            let previous = Control::of(*word);
+            let stall = previous.stall + removed.stall;
+            if previous.stall != 0
+                && stall <= Control::SLOW.stall
+                && self.isa.decode(*word).flow() == Flow::Next
+            {
+                let stays = previous.stays && stall <= Control::LONGEST_STAY;
+                *word = Control { stall, stays, ..previous }.apply(*word & !Control::REUSE);
+                self.owed_waits |= removed.wait;
+                return;
+            }
+        }
+        if removed.stall == 0 {
+            self.owed_waits |= removed.wait;
+        } else {
+            self.push(Control { write: None, read: None, ..removed }.apply(self.nop));
+        }
+    }
+}
+
+impl Code<'_, '_> {
+    pub(super) fn splice(&self, isa: &'static Isa, plan: &Plan) -> Result<Spliced, String> {
+        let addresses = self.addresses()?;
+        let mut is_removed = vec![false; self.instructions.len()];
+        for &index in &plan.removed {
+            is_removed[index] = true;
+        }
+        let (Stream { mut words, inserted, .. }, map) = self.lay_out(isa, plan, &addresses, &is_removed)?;
+
+        for operand in addresses.operands.iter().filter(|operand| !is_removed[operand.instruction]) {
+            let at = map.places[operand.instruction];
+            let origin = operand.origin.map_or(0, |origin| offset_of(at) + origin);
+            set(&mut words[at], operand.number, i128::from(map.of(operand.meaning)) - i128::from(origin))?;
+        }
+        let mut relocations = Vec::new();
+        for old in &self.program.code_of(self.id).relocations {
+            let index = index_at(old.offset).min(self.instructions.len() - 1);
+            if !is_removed[index] {
+                relocations
+                    .push(Relocation { offset: offset_of(map.places[index]) + old.offset % SIZE, ..*old });
+            }
+        }
+        for (at, new) in inserted {
+            if let Some(target) = new.target
+                && let Some(number) = isa.decode(new.word).number(Kind::Target)
+            {
+                set(
+                    &mut words[at],
+                    number,
+                    i128::from(map.of(Meaning::Label(target))) - i128::from(offset_of(at)),
+                )?;
+            }
+            if let Some(relocation) = new.relocation {
+                relocations.push(Relocation { offset: offset_of(at), ..relocation });
+            }
+        }
+        let mut tables = Vec::new();
+        for table in &addresses.tables {
+            let entries =
+                table.targets.iter().flat_map(|&target| self.label(&map, target).to_le_bytes()).collect();
+            tables.push(MovedTable { section: table.section, offset: table.offset, entries });
+        }
+        let attributes = self.moved_attributes(&map, &is_removed)?;
+        Ok(Spliced { words, attributes, moved: Moved { map, relocations, tables } })
+    }
+
+    /// Puts the old and the new words in their order, with the offsets in them still as they were.
+    fn lay_out<'p>(
+        &self,
+        isa: &'static Isa,
+        plan: &'p Plan,
+        addresses: &Addresses,
+        is_removed: &[bool],
+    ) -> Result<(Stream<'p>, Map), String> {
+        let (count, nop) = (self.instructions.len(), isa.assemble("NOP", 0)?);
+        let is_landing = self.landings(addresses, plan);
+        let mut insertions: Vec<_> = plan.insertions.iter().collect();
+        insertions.sort_by_key(|insertion| (insertion.index, insertion.point));
+        let mut insertions = insertions.into_iter().peekable();
+        let mut insert_at = |stream: &mut Stream<'p>, index: usize, point: InsertionPoint| {
+            while let Some(insertion) = insertions.next_if(|next| (next.index, next.point) == (index, point))
+            {
+                for new in &insertion.instructions {
+                    stream.insert(new);
+                }
+            }
+        };
+
+        let mut stream =
+            Stream { isa, nop, words: Vec::with_capacity(count), inserted: Vec::new(), owed_waits: 0 };
+        let is_call = self.instructions.iter().map(|instruction| instruction.flow() == Flow::Call).collect();
+        let mut map =
+            Map { labels: Vec::with_capacity(count + 1), places: Vec::with_capacity(count), is_call };
+        for (index, instruction) in self.instructions.iter().enumerate() {
+            insert_at(&mut stream, index, InsertionPoint::Entry);
+            map.labels.push(stream.words.len());
+            insert_at(&mut stream, index, InsertionPoint::Before);
+            map.places.push(stream.words.len());
+            if is_removed[index] {
+                stream.remove(
+                    instruction.control(),
+                    is_landing[index] && map.labels[index] == map.places[index],
+                );
+            } else {
+                stream.push(instruction.word);
+            }
+            insert_at(&mut stream, index, InsertionPoint::After);
+        }
+        let padding = Control { stall: 0, ..Control::SLOW }.apply(nop);
+        stream.words.resize(stream.words.len().next_multiple_of(PADDED_COUNT), padding);
+        map.labels.push(stream.words.len());
+        Ok((stream, map))
+    }
+
+    fn label(&self, map: &Map, offset: u32) -> u32 {
+        map.of(Meaning::Label(index_at(offset).min(self.instructions.len()))) as u32
+    }
+
+    /// The instructions that can be reached other than from the one before.
+    fn landings(&self, addresses: &Addresses, plan: &Plan) -> Vec<bool> {
+        let of_code = addresses.operands.iter().filter_map(|operand| match operand.meaning {
+            Meaning::Label(index) | Meaning::Entry(index) => Some(index),
+            _ => None,
+        });
+        let of_tables = addresses.tables.iter().flat_map(|table| &table.targets).copied().map(index_at);
+        let of_plan = plan.inserted().filter_map(|new| new.target);
+        let mut is_landing = vec![false; self.instructions.len()];
+        for index in of_code.chain(of_tables).chain(of_plan).filter(|&index| index < self.instructions.len())
+        {
+            is_landing[index] = true;
+        }
+        is_landing
+    }
+
+    fn moved_attributes(&self, map: &Map, is_removed: &[bool]) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::new();
+        for record in self.program.functions[self.id].records() {
+            let places = offsets::places(record).unwrap_or_default();
+            if places.is_empty() {
+                record.write(&mut bytes);
+                continue;
+            }
+            let mut words: Vec<_> = record.words().collect();
+            for (place, meaning) in places {
+                let (old, index) = (words[place], index_at(words[place]));
+                if meaning == offsets::Meaning::Label || index >= is_removed.len() {
+                    words[place] = self.label(map, old);
+                    continue;
+                }
+                // The list of exits is made anew when one is removed.
+                if is_removed[index] && record.attribute != Attribute::EXIT_INSTR_OFFSETS {
+                    let attribute = record.attribute;
+                    return Err(format!(
+                        "its attribute {attribute} describes the instruction at {old:#x}, which is to be removed"
+                    ));
+                }
+                words[place] = map.of(Meaning::Own(index)) as u32 + old % SIZE as u32;
+            }
+            info::write_words(&mut bytes, record.attribute, &words);
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,97 @@
+//! What joins the program after the `load` phase: further files, and sections that come from no file.
+
+use std::path::Path;
+
+use cubin::info::Records;
+use cubin::note::CudaNote;
+
+use super::unit::Unit;
+use super::{Loaded, format, leaves_undefined, modules_and_ids, read_files};
+use crate::base::storage::Bytes;
+use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, Twin};
+
+impl<'a> Loaded<'a> {
+    /// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
+    /// lists in force.
+    pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
+        self.inputs.added.push(path.into());
+        self.append_file(path)?;
+        if self.inputs.dropped_runtime.is_some() && leaves_undefined(self, std::iter::once(&self.program)) {
+            let runtime = self.inputs.dropped_runtime.take().unwrap_or_default();
+            let module_ids = self.append_file(&runtime)?;
+            self.inputs.module_ids.extend(module_ids);
+        }
+        format::settle(self, Some(self.format.release));
+        Ok(())
+    }
+
+    /// Adds a file's modules to the program, and returns their ids.
+    fn append_file(&mut self, path: &Path) -> Result<Vec<String>, String> {
+        let mut units = read_files(self, &[(0, &path.to_owned())], false);
+        self.diagnostics
+            .emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))
+            .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
+        let (modules, module_ids) = modules_and_ids(units);
+        if modules.is_empty() {
+            return Err(format!(
+                "'{}' has no relocatable device code for {}",
+                path.display(),
+                self.options.arch
+            ));
+        }
+        self.program.append(modules, self.context.workers);
+        Ok(module_ids)
+    }
+
+    /// Adds a section in a module of its own, which messages call `module_name`. `symbol` is defined in it.
+    pub fn add_section(
+        &mut self,
+        module_name: &str,
+        NewSection { role, size, align, contents }: NewSection<'a>,
+        symbol: Option<Symbol<'a>>,
+    ) -> SectionId {
+        let contents = self.storage.keep(contents).data;
+        let twin = role.holds_initial_values().then(|| Box::new(Twin { contents, relocations: Vec::new() }));
+        let mut part = Program::default();
+        let module = ModuleId::new(0);
+        part.sections.push(Section {
+            module,
+            role,
+            align,
+            size,
+            contents,
+            relocations: Vec::new(),
+            twin,
+            is_vacated: false,
+        });
+        if let Some(symbol) = symbol {
+            part.add_symbol(symbol);
+        }
+        let arch_number = self.options.arch.number;
+        part.modules.push(Module {
+            name: module_name.into(),
+            image: Bytes::default(),
+            size: 0,
+            is_linked: false,
+            has_fixed_offsets: false,
+            symbols: SymbolId::new(0)..part.symbols.next_idx(),
+            note: CudaNote { virtual_arch: arch_number as u16, release: self.format.release },
+            arch_number,
+            mercury: None,
+            prototypes: Vec::new(),
+            tool_notes: &[],
+            attributes: Records::default(),
+            compat: Records::default(),
+        });
+        self.program.append(vec![part], self.context.workers);
+        self.program.sections.last_idx()
+    }
+}
+
+pub struct NewSection<'a> {
+    pub role: Role<'a>,
+    pub size: u64,
+    pub align: u64,
+    /// Empty if the section is zero-filled.
+    pub contents: Vec<u8>,
+}

@@ -1,0 +1,108 @@
+//! The result of the `load` phase.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use cubin::host::ReferenceList;
+use cubin::{Format, Release};
+use foldhash::HashMap;
+
+use super::{Skipped, earlier_links};
+use crate::base::Context;
+use crate::base::diagnostics::catalogue;
+use crate::base::options::BinaryKind;
+use crate::model::{Names, Program, SectionId};
+
+/// Fewer symbols are not worth a second thread.
+const PARALLEL_SYMBOLS: usize = 4096;
+
+/// The program, with what its inputs say about it. This is the only result that changes after its phase:
+/// `resolve` merges what the mentions of a name say, and edits change the rest.
+pub struct Loaded<'a> {
+    pub context: Context<'a>,
+    pub format: Format,
+    pub names: Names<'a>,
+    pub program: Program<'a>,
+    pub inputs: Inputs<'a>,
+    /// Set if the program is one finished cubin.
+    pub finished: Option<Finished>,
+}
+
+/// Where the parts of a finished cubin lie in its file. They stay there, and its symbols keep their indices.
+pub struct Finished {
+    /// The model's section for each of the file's. Tables and the Mercury image have none.
+    pub sections: Vec<Option<SectionId>>,
+}
+
+/// What the inputs say beyond their device code.
+#[derive(Default)]
+pub struct Inputs<'a> {
+    /// The inputs that the caller holds, by the names that stand for them.
+    pub(super) in_memory: HashMap<&'a Path, &'a [u8]>,
+    /// Set once a choice among a fatbin's entries has depended on it.
+    pub(super) toolkit_release: OnceLock<Release>,
+    /// The ids under which host code registers the modules, in link order.
+    pub module_ids: Vec<String>,
+    /// Glob patterns for the kernels that host code names, and under LTO for the variables. `None` if
+    /// some input might name any.
+    pub references: Option<Vec<(ReferenceList, Vec<u8>)>>,
+    /// The output, if LTO has made it and left nothing to link.
+    pub lto_output: Option<Vec<u8>>,
+    pub skipped: Vec<Skipped>,
+    pub left_out: earlier_links::LeftOut,
+    /// Whether cudadevrt is on the command line.
+    pub is_runtime_offered: bool,
+    /// cudadevrt, if it was offered and not needed.
+    pub dropped_runtime: Option<PathBuf>,
+    /// The files that passes have added.
+    pub added: Vec<PathBuf>,
+}
+
+impl<'a> Deref for Loaded<'a> {
+    type Target = Context<'a>;
+
+    fn deref(&self) -> &Context<'a> {
+        &self.context
+    }
+}
+
+impl<'a> Loaded<'a> {
+    pub(super) fn empty(context: Context<'a>) -> Self {
+        let options = context.options;
+        let format = Format {
+            arch: options.arch,
+            release: Release::REFERENCE,
+            has_capsule: options.arch.is_mercury() && options.binary_kind != Some(BinaryKind::Sass),
+            is_relocatable: options.relocatable,
+        };
+        let (names, program, inputs) = Default::default();
+        Self { context, format, names, program, inputs, finished: None }
+    }
+
+    /// Runs both, at once if the program is large enough to pay for a thread.
+    pub fn join<A, B: Send>(&self, first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+        self.workers.join(self.program.symbols.len() >= PARALLEL_SYMBOLS, first, second)
+    }
+
+    /// Whether all code stays, used or not.
+    pub fn keeps_dead_code(&self) -> bool {
+        self.options.is_inspectable() || self.format.is_relocatable || self.finished.is_some()
+    }
+
+    /// Leaves the Mercury image out. `cause` completes "due to". This must come before `layout`.
+    pub fn drop_capsule(&mut self, cause: &str) {
+        if !std::mem::take(&mut self.format.has_capsule) {
+            return;
+        }
+        if self.options.binary_kind.is_some() {
+            let text = format!("Cannot write --binary-kind=capmerc due to {cause}");
+            self.diagnostics.emit(catalogue::CAPSULE_REQUIRED.with(text));
+            return;
+        }
+        let text =
+            format!("Output is limited to run on SM Arch '{}' only due to {cause}", self.options.arch.number);
+        let cure = "it has no Mercury capsule; pass --binary-kind=sass to ask for that";
+        self.diagnostics.emit(catalogue::NO_CAPSULE.with(text).cure(cure));
+    }
+}

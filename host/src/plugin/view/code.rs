@@ -1,0 +1,86 @@
+//! The functions' instructions, their flow and their timing.
+
+use std::sync::OnceLock;
+
+use cubin::debug::source;
+use sass::timing::Model;
+use warpld_plugin::abi::{self, Word};
+
+use super::{Answer, View};
+use crate::link::Stage;
+use crate::model::{self, Code};
+use crate::plugin::cache::{Analyses, Cache};
+use crate::plugin::{decoded, timed};
+
+impl<'v, 'a> View<'v, 'a> {
+    pub fn isa(&self) -> Answer<&'static sass::Isa> {
+        model::isa(self.loaded.options.arch.number)
+            .map_err(|why| format!("asked about instructions, but {why}"))
+    }
+
+    pub fn code(&self, function: u32) -> Answer<Code<'v, 'a>> {
+        Ok(Code::new(&self.loaded.program, self.function_id(function)?, self.isa()?))
+    }
+
+    fn bits(&self, function: u32) -> Answer<impl Iterator<Item = u128>> {
+        Ok(sass::words(self.loaded.program.code_of(self.function_id(function)?).contents))
+    }
+
+    pub fn words(&self, function: u32) -> Answer<Vec<Word>> {
+        Ok(self.bits(function)?.map(Word::from).collect())
+    }
+
+    pub fn controls(&self, function: u32) -> Answer<Vec<abi::Control>> {
+        Ok(self.bits(function)?.map(decoded::control).collect())
+    }
+
+    fn cache(&self) -> &'v Cache {
+        self.cache.expect("only passes ask about flow and timing")
+    }
+
+    fn analyses(&self, function: u32) -> Answer<&'v Analyses> {
+        let cache = self.since(Stage::Code, "a function's flow or timing", self.cache)?;
+        Ok(&cache.functions[self.function_id(function)?])
+    }
+
+    pub fn blocks(&self, function: u32) -> Answer<&'v [sass::Block]> {
+        let (analyses, id, isa) = (self.analyses(function)?, self.function_id(function)?, self.isa()?);
+        Ok(analyses.blocks.get_or_init(|| Code::new(&self.loaded.program, id, isa).graph().blocks))
+    }
+
+    fn model(&self) -> Answer<&'static Model> {
+        let number = self.loaded.options.arch.number;
+        Model::of(number).ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
+    }
+
+    pub(in crate::plugin) fn timed(&self, function: u32) -> Answer<&'v timed::Timed> {
+        let (analyses, id) = (self.analyses(function)?, self.function_id(function)?);
+        let (isa, model) = (self.isa()?, self.model()?);
+        let describe = || timed::describe(model, &Code::new(&self.loaded.program, id, isa).instructions);
+        Ok(analyses.timed.get_or_init(describe))
+    }
+
+    pub fn latencies(&self) -> Answer<&[abi::Latency]> {
+        let cells = self.model()?.latencies.cells.iter().copied();
+        Ok(self.cache().latencies.get_or_init(|| cells.map(timed::latency).collect()))
+    }
+
+    pub fn orders(&self) -> Answer<&[abi::Order]> {
+        let orders = self.model()?.orders.iter().copied();
+        Ok(self.cache().orders.get_or_init(|| orders.map(timed::order).collect()))
+    }
+
+    pub fn locate(&self, function: u32, offset: u64) -> Answer<String> {
+        let (program, id) = (&self.loaded.program, self.function_id(function)?);
+        let module = program.function_symbol(id).module;
+        let maps =
+            self.tables.sources.get_or_init(|| program.modules.iter().map(|_| OnceLock::new()).collect());
+        let frames = maps[module]
+            .get_or_init(|| program.source_map(module))
+            .frames(source::address(id.index(), offset));
+        Ok(frames
+            .first()
+            .map(|frame| format!("{}:{}", String::from_utf8_lossy(&frame.file.path), frame.line))
+            .unwrap_or_default())
+    }
+}
