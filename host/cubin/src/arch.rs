@@ -22,6 +22,7 @@ pub enum Variant {
     Specific,
 }
 
+const KIB: u64 = 1024;
 const NUMBERS: [u32; 22] =
     [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121];
 /// These embedded GPUs share code with no other member of their generation.
@@ -88,15 +89,15 @@ impl Arch {
     /// The bytes at the start of a kernel's shared memory that belong to the system and that its
     /// `.nv.shared` section counts. Code adds them to each offset itself.
     pub fn reserved_shared(self) -> u64 {
-        if self.number >= 90 { 1024 } else { 0 }
+        if self.number >= 90 { KIB } else { 0 }
     }
 
     /// The most static shared memory that a kernel may use, not counting the reserved bytes.
     pub fn shared_limit(self) -> u64 {
         match (self.variant, self.major()) {
-            (Variant::Plain, _) => 0xc000,
-            (_, 12) => 0x18c00,
-            _ => 0x38c00,
+            (Variant::Plain, _) => 48 * KIB,
+            (_, 12) => 99 * KIB,
+            _ => 227 * KIB,
         }
     }
 }

@@ -27,6 +27,26 @@ const UNIT: usize = 16;
 const WHOLE: u16 = 0;
 const HINT: u16 = 4;
 const GROUP: u16 = 5;
+const HINT_SIZE: usize = 4;
+const GROUP_SIZE: usize = 2;
+
+/// The first two bytes of a record. The table above gives their fields.
+#[derive(Clone, Copy)]
+struct Head(u16);
+
+impl Head {
+    fn count(self) -> u16 {
+        self.0 & 0xf
+    }
+
+    fn kind(self) -> u16 {
+        self.0 >> 4 & 7
+    }
+
+    fn machine_instructions(self) -> u64 {
+        (self.0 >> 7).into()
+    }
+}
 
 fn damaged() -> Error {
     Error::Malformed("its capsule is damaged or of an unknown form".into())
@@ -62,7 +82,7 @@ impl Map {
         let mut at = HEADER + 4 * entries.div_ceil(32);
         let bitmap =
             capsule.get(HEADER..at).filter(|_| word(capsule, 1) == Ok(SIGNATURE)).ok_or_else(damaged)?;
-        let head = |at| bytes_at(capsule, at).map(u16::from_le_bytes).ok_or_else(damaged);
+        let head_at = |at| bytes_at(capsule, at).map(u16::from_le_bytes).map(Head).ok_or_else(damaged);
         let (mut spelled, mut instruction) = (Vec::new(), 0);
         for entry in 0..entries {
             let first = instruction;
@@ -70,25 +90,27 @@ impl Map {
             if bitmap[entry / 8] >> (entry % 8) & 1 != 0 {
                 continue;
             }
-            let count = match head(at)? {
-                head if head >> 4 & 7 == WHOLE => 1,
-                head if head >> 4 & 7 == HINT => {
-                    at += 4;
+            let head = head_at(at)?;
+            let count = match head.kind() {
+                WHOLE => 1,
+                HINT => {
+                    at += HINT_SIZE;
                     continue;
                 }
-                head if head >> 4 & 7 == GROUP => {
-                    (at, instruction) = (at + 2, first + u64::from(head >> 7));
-                    head & 0xf
+                GROUP => {
+                    at += GROUP_SIZE;
+                    instruction = first + head.machine_instructions();
+                    head.count()
                 }
                 _ => return Err(damaged()),
             };
             let start = at;
             for _ in 0..count {
-                let head = head(at)?;
-                if head >> 4 & 7 != WHOLE || head & 0xf == 0 {
+                let head = head_at(at)?;
+                if head.kind() != WHOLE || head.count() == 0 {
                     return Err(damaged());
                 }
-                at += UNIT * usize::from(head & 0xf);
+                at += UNIT * usize::from(head.count());
             }
             spelled.push(Spelled { machine: first..instruction, bytes: start..at, count });
         }

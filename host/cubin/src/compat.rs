@@ -40,6 +40,7 @@ impl Feature {
             Self::ISA_CLASS => Some(highest_if_known(u32::MAX)),
             Self::TENSORMAP_V1 => given.reduce(|left, right| left | right),
             Self::TCGEN05_MMA if all_give || !is_recent => {
+                // The low four bits are two fields of two bits, each of which is merged by itself.
                 Some(given.max()? & !0xf | highest_if_known(0xc) | highest_if_known(0x3))
             }
             Self::OPPORTUNISTIC_FINALIZATION => Some(given.max()?.min(1)).filter(|&on| on == 0 || !is_recent),
@@ -123,8 +124,8 @@ pub fn merge<'a>(format: Format, inputs: impl Iterator<Item = Records<'a>>, fast
 /// The section of a linked cubin whose code has been changed, and so is known to suit no other GPU.
 pub fn without_fast_path(records: Records<'_>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    records
-        .filter(|record| record.attribute.0 != Feature::FASTPATH_FINALIZE.0)
-        .for_each(|record| record.write(&mut bytes));
+    for record in records.filter(|record| record.attribute.0 != Feature::FASTPATH_FINALIZE.0) {
+        record.write(&mut bytes);
+    }
     bytes
 }

@@ -23,6 +23,9 @@ named_numbers! {
 
 const VERSION: u16 = 1;
 const HEADER_SIZE: u16 = 16;
+/// Where a fatbin's header gives its size, and that of the entries after it.
+const HEADER_SIZE_FIELD: usize = 6;
+const ENTRIES_SIZE_FIELD: usize = 8;
 const MIN_ENTRY_HEADER: usize = 64;
 const ENTRY_ALIGN: usize = 8;
 const LZ4: u64 = 0x2000;
@@ -73,8 +76,8 @@ pub fn parse_all(mut data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
         if !data.starts_with(MAGIC) {
             malformed!("its fatbin does not start with the fatbin signature");
         }
-        let header_size = number::<2>(data, 6)?.max(HEADER_SIZE.into());
-        let mut rest = range(data, header_size, number::<8>(data, 8)?)?;
+        let header_size = number::<2>(data, HEADER_SIZE_FIELD)?.max(HEADER_SIZE.into());
+        let mut rest = range(data, header_size, number::<8>(data, ENTRIES_SIZE_FIELD)?)?;
         data = &data[header_size + rest.len()..];
         let mut entries = Vec::new();
         while !rest.is_empty() {

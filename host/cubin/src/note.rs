@@ -14,6 +14,10 @@ const VERSION: u16 = 2;
 const LEGACY_VERSION: u16 = 1;
 /// The versions of the Mercury instruction set and ABI, each 1.0.
 const LEGACY_CODE_VERSIONS: [u8; 8] = [1, 0, 0, 0, 1, 0, 0, 0];
+/// The places, among the fields of a tool's note, of those that give the offsets of strings.
+const TOOL_NAME_FIELD: usize = 2;
+const TOOL_VERSION_FIELD: usize = 3;
+const TOOL_OPTIONS_FIELD: usize = 5;
 
 fn framed(kind: u32, body: &[u8]) -> Vec<u8> {
     let size = body.len().next_multiple_of(ALIGN as usize);
@@ -97,9 +101,9 @@ impl<'a> ToolNote<'a> {
         let strings = body.get(4 * TOOL_FIELDS..)?;
         let offset = |field: usize| bytes_at(body, 4 * field).map(|bytes| u32::from_le_bytes(bytes) as usize);
         let string = |field| c_string(strings, offset(field)?);
-        let options = string(5)?;
-        let appendix = &strings[offset(5)? + options.len() + 1..];
-        Some(Self { tool: string(2)?, version: string(3)?, options, appendix })
+        let options = string(TOOL_OPTIONS_FIELD)?;
+        let appendix = &strings[offset(TOOL_OPTIONS_FIELD)? + options.len() + 1..];
+        Some(Self { tool: string(TOOL_NAME_FIELD)?, version: string(TOOL_VERSION_FIELD)?, options, appendix })
     }
 
     /// The entry, as `release` writes it.

@@ -30,9 +30,13 @@ pub fn places(record: Record<'_>) -> Option<Vec<(usize, Meaning)>> {
     let every = |first: usize, step: usize| {
         Some((first..words.len()).step_by(step).map(|place| (place, Meaning::Instruction)).collect())
     };
+    if !matches!(record.value, Value::Bytes(_)) || WITHOUT_OFFSETS.contains(&code) {
+        return Some(Vec::new());
+    }
+    if LISTS.contains(&code) {
+        return every(0, 1);
+    }
     match record.attribute {
-        _ if !matches!(record.value, Value::Bytes(_)) || WITHOUT_OFFSETS.contains(&code) => Some(Vec::new()),
-        _ if LISTS.contains(&code) => every(0, 1),
         Attribute::INSTR_OFFSETS => every(1, 1),
         Attribute::ANNOTATIONS if words.iter().step_by(2).all(|&kind| kind == SPILL) => every(1, 2),
         Attribute::INDIRECT_BRANCH_TARGETS => {

@@ -10,6 +10,10 @@ const SM_100_FAMILY: u32 = 0b1001;
 const FORM_BITS: u16 = 0xfff;
 /// The low bits of `MUFU`, whose functions count as forms of their own.
 const MUFU: u16 = 0x108;
+const OPCODE_BITS: u16 = 0x1ff;
+/// Where a `MUFU` names its function, which a form has above its [`FORM_BITS`].
+const FUNCTION_SHIFT: u32 = 74;
+const FUNCTION_BITS: u16 = 0xf;
 
 /// The instruction forms seen in optimised sm_100 code that NVIDIA's 13.0 tools mark for the whole family.
 /// Each module that they do not mark so has had some other form, such as FP64 or `MUFU.EX2`. Sorted.
@@ -31,8 +35,9 @@ const PORTABLE: &[u16] = &[
 
 fn form(word: &[u8; 16]) -> u16 {
     let word = u128::from_le_bytes(*word);
-    let function = if word as u16 & 0x1ff == MUFU { (word >> 74) as u16 & 0xf } else { 0 };
-    word as u16 & FORM_BITS | function << 12
+    let function =
+        if word as u16 & OPCODE_BITS == MUFU { (word >> FUNCTION_SHIFT) as u16 & FUNCTION_BITS } else { 0 };
+    word as u16 & FORM_BITS | function << FORM_BITS.count_ones()
 }
 
 /// The `FASTPATH_FINALIZE` mask of all of a family, if `functions` are known to deserve it.

@@ -6,6 +6,14 @@ use super::Movement;
 use crate::{Result, bytes_at, malformed};
 
 const COMMON_PART: u64 = u64::MAX;
+/// An entry starts with 32 set bits and then its length, which counts from the end of that field.
+const LENGTH_FIELD: usize = 4;
+const LENGTH_END: usize = 12;
+/// In a function's entry, from after its length: the fields that follow the link to the common part.
+const ADDRESS_FIELD: usize = 8;
+const SIZE_FIELD: usize = 16;
+/// The commonest instructions have their opcode in two bits, and an operand in these.
+const INLINE_OPERAND: u8 = 0x3f;
 
 fn long(section: &[u8], at: usize) -> Option<u64> {
     bytes_at(section, at).map(u64::from_le_bytes)
@@ -13,10 +21,10 @@ fn long(section: &[u8], at: usize) -> Option<u64> {
 
 /// Each entry, from after its length.
 fn entries(section: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
-    // An entry starts with 32 set bits and then its length.
     let entry = |start: usize| {
-        Some(start + 12..(long(section, start + 4)? as usize).checked_add(start + 12)?)
-            .filter(|entry| entry.end <= section.len())
+        let length = long(section, start + LENGTH_FIELD)? as usize;
+        let body = start + LENGTH_END;
+        Some(body..body.checked_add(length)?).filter(|entry| entry.end <= section.len())
     };
     std::iter::successors(entry(0), move |last| entry(last.end))
 }
@@ -40,9 +48,9 @@ pub fn moved<'m>(section: &[u8], movement: impl Fn(usize) -> Option<Movement<'m>
                 code_unit = rest.read_uleb128().ok().filter(|unit| (1..=16).contains(unit))?;
                 return Some(());
             }
-            let Some(moved) = movement(entry.start + 8) else { return Some(()) };
+            let Some(moved) = movement(entry.start + ADDRESS_FIELD) else { return Some(()) };
             let size = rest.skip(8).and_then(|()| rest.read_u64()).ok()?;
-            bytes[entry.start + 16..][..8].copy_from_slice(&moved(size).to_le_bytes());
+            bytes[entry.start + SIZE_FIELD..][..8].copy_from_slice(&moved(size).to_le_bytes());
             let mut offset = 0_u32;
             while !rest.is_empty() {
                 let at = entry.end - rest.len();
@@ -51,15 +59,8 @@ pub fn moved<'m>(section: &[u8], movement: impl Fn(usize) -> Option<Movement<'m>
                 let next = offset.wrapping_add(units.wrapping_mul(code_unit as u32));
                 let units =
                     (moved(next.into()) as u32).wrapping_sub(moved(offset.into()) as u32) / code_unit as u32;
-                match width {
-                    _ if next == offset => {}
-                    0 => {
-                        bytes[at] = dw::DW_CFA_advance_loc.0
-                            | u8::try_from(units).ok().filter(|&units| units < 0x40)?
-                    }
-                    _ => bytes[at + 1..][..width].copy_from_slice(
-                        &(u64::from(units) >> (8 * width) == 0).then_some(units)?.to_le_bytes()[..width],
-                    ),
+                if next != offset {
+                    set_advance(&mut bytes[at..], width, units)?;
                 }
                 offset = next;
             }
@@ -72,11 +73,27 @@ pub fn moved<'m>(section: &[u8], movement: impl Fn(usize) -> Option<Movement<'m>
     Ok(bytes)
 }
 
+/// Gives another operand to an instruction that advances the address. `None` if it does not fit in `width` bytes, or
+/// for a width of 0 beside the opcode.
+fn set_advance(instruction: &mut [u8], width: usize, units: u32) -> Option<()> {
+    if width == 0 {
+        let units = u8::try_from(units).ok().filter(|&units| units <= INLINE_OPERAND)?;
+        instruction[0] = dw::DW_CFA_advance_loc.0 | units;
+        return Some(());
+    }
+    if u64::from(units) >> (8 * width) != 0 {
+        return None;
+    }
+    instruction[1..][..width].copy_from_slice(&units.to_le_bytes()[..width]);
+    Some(())
+}
+
 /// Reads one instruction. If it advances the address, gives its operand's size and value.
 fn advance(rest: &mut EndianSlice<'_, LittleEndian>) -> gimli::Result<Option<(usize, u32)>> {
     let byte = rest.read_u8()?;
-    let (numbers, has_block) = match gimli::DwCfa(if byte < 0x40 { byte } else { byte & 0xc0 }) {
-        dw::DW_CFA_advance_loc => return Ok(Some((0, u32::from(byte & 0x3f)))),
+    let opcode = if byte <= INLINE_OPERAND { byte } else { byte & !INLINE_OPERAND };
+    let (numbers, has_block) = match gimli::DwCfa(opcode) {
+        dw::DW_CFA_advance_loc => return Ok(Some((0, u32::from(byte & INLINE_OPERAND)))),
         dw::DW_CFA_advance_loc1 => return Ok(Some((1, rest.read_u8()?.into()))),
         dw::DW_CFA_advance_loc2 => return Ok(Some((2, rest.read_u16()?.into()))),
         dw::DW_CFA_advance_loc4 => return Ok(Some((4, rest.read_u32()?))),
@@ -95,7 +112,9 @@ fn advance(rest: &mut EndianSlice<'_, LittleEndian>) -> gimli::Result<Option<(us
         dw::DW_CFA_expression | dw::DW_CFA_val_expression => (1, true),
         other => return Err(gimli::Error::UnknownCallFrameInstruction(other)),
     };
-    (0..numbers).try_for_each(|_| rest.skip_leb128())?;
+    for _ in 0..numbers {
+        rest.skip_leb128()?;
+    }
     let length = if has_block { rest.read_uleb128()? } else { 0 };
     rest.skip(length as usize).map(|()| None)
 }

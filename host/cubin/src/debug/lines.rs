@@ -155,7 +155,9 @@ impl<'a> Program<'a> {
             dw::DW_LNS_const_add_pc => advance(special_address(u8::MAX), 0),
             dw::DW_LNS_fixed_advance_pc => advance(rest.read_u16()?.into(), 0),
             gimli::DwLns(opcode) => {
-                (0..self.operand_counts[usize::from(opcode) - 1]).try_for_each(|_| rest.skip_leb128())?;
+                for _ in 0..self.operand_counts[usize::from(opcode) - 1] {
+                    rest.skip_leb128()?;
+                }
                 Step::Other
             }
         })

@@ -29,7 +29,9 @@ pub fn relocated(contents: &[u8], relocations: impl Iterator<Item = Relocation<u
         let Some(place) = place.filter(|place| place.len() as u64 >= action.extent()) else { continue };
         let value =
             relocation.addend.unwrap_or_else(|| field.addend(place)).wrapping_add_unsigned(relocation.symbol);
-        field.encode(value, Default::default()).inspect(|patch| patch.apply(place));
+        if let Some(patch) = field.encode(value, Default::default()) {
+            patch.apply(place);
+        }
     }
     bytes
 }

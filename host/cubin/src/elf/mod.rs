@@ -18,6 +18,13 @@ pub const LEGACY_ABI_VERSION: u8 = 7;
 
 /// The bits of `e_flags`.
 mod file_flags {
+    /// Where the byte with the architecture's number lies. ELF ABI 7 has it lowest.
+    pub const ARCH_SHIFT: u32 = 8;
+    /// Where ELF ABI 7 has the byte with the virtual architecture.
+    pub const LEGACY_VIRTUAL_ARCH_SHIFT: u32 = 16;
+    /// Where the byte with the index of the CUDA note's section lies.
+    pub const CUDA_NOTE_SHIFT: u32 = 24;
+
     pub const CAPSULE: u32 = 0x02;
     pub const MACHINE_CODE_ONLY: u32 = 0x04;
     /// An `a` target, where `.nv.compat` does not say so.
@@ -127,15 +134,16 @@ pub mod flags {
     pub const MERCURY: u64 = 0x1000_0000;
 
     const BARRIERS_SHIFT: u32 = 20;
+    const BARRIERS_MASK: u8 = 0x7f;
 
     /// The barrier count that ELF ABI 7 keeps in a code section's flags.
     pub fn barriers(flags: u64) -> u8 {
-        (flags >> BARRIERS_SHIFT & 0x7f) as u8
+        (flags >> BARRIERS_SHIFT) as u8 & BARRIERS_MASK
     }
 
     /// The flags that stand for such a count.
     pub fn of_barriers(count: u8) -> u64 {
-        u64::from(count & 0x7f) << BARRIERS_SHIFT
+        u64::from(count & BARRIERS_MASK) << BARRIERS_SHIFT
     }
 }
 
@@ -231,15 +239,17 @@ pub struct CodeInfo {
 impl CodeInfo {
     /// The largest symbol index that the field holds.
     pub const MAX_SYMBOL: u32 = 0xff_ffff;
+    /// The register count has the bits above the symbol.
+    const REGISTERS_SHIFT: u32 = Self::MAX_SYMBOL.count_ones();
 
     /// Splits the field.
     pub fn unpack(info: u32) -> Self {
-        Self { symbol: info & Self::MAX_SYMBOL, registers: (info >> 24) as u8 }
+        Self { symbol: info & Self::MAX_SYMBOL, registers: (info >> Self::REGISTERS_SHIFT) as u8 }
     }
 
     /// Joins the field.
     pub fn pack(self) -> u32 {
-        self.symbol | u32::from(self.registers) << 24
+        self.symbol | u32::from(self.registers) << Self::REGISTERS_SHIFT
     }
 }
 

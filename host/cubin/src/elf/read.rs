@@ -28,6 +28,7 @@ pub struct File<'a> {
 impl<'a> File<'a> {
     /// Whether `data` starts like an ELF file of a word size or byte order that CUDA does not use.
     pub fn is_foreign(data: &[u8]) -> bool {
+        // The class is 1 for 32 bits and 2 for 64. The byte order after it is 1 for little-endian and 2 for big.
         matches!(data.get(4..6), Some([1, 1 | 2] | [2, 2]))
     }
 
@@ -100,7 +101,7 @@ impl<'a> File<'a> {
 
     /// The number of the architecture that a cubin's code is for.
     pub fn arch_number(&self) -> u32 {
-        let shift = if self.abi_version() < ABI_VERSION { 0 } else { 8 };
+        let shift = if self.abi_version() < ABI_VERSION { 0 } else { file_flags::ARCH_SHIFT };
         self.header.e_flags(LE).0 >> shift & 0xff
     }
 
@@ -129,7 +130,7 @@ impl<'a> File<'a> {
     /// What a cubin of ELF ABI 7 says in its header, and later ones in a note.
     pub fn legacy_note(&self) -> Option<CudaNote> {
         (self.abi_version() == LEGACY_ABI_VERSION).then(|| CudaNote {
-            virtual_arch: (self.header.e_flags(LE).0 >> 16 & 0xff) as u16,
+            virtual_arch: (self.header.e_flags(LE).0 >> file_flags::LEGACY_VIRTUAL_ARCH_SHIFT & 0xff) as u16,
             release: Release(self.header.e_version(LE)),
         })
     }

@@ -67,7 +67,9 @@ pub fn sections(image: &[u8], mut sections: Vec<Section<'_>>) -> Result<Vec<u8>>
         }
         None => sections[0].0.size = count as u64,
     }
-    sections.iter().for_each(|(section, _)| write::section_header(&mut out, section));
+    for (section, _) in &sections {
+        write::section_header(&mut out, section);
+    }
 
     let (old_table, new_table) = (header.e_phoff.get(LE), out.len() as u64);
     for segment in &mut segments {
@@ -76,10 +78,12 @@ pub fn sections(image: &[u8], mut sections: Vec<Section<'_>>) -> Result<Vec<u8>>
             old.start >= start && old.end <= start.saturating_add(length) && (length == 0 || !old.is_empty())
         };
         let members = places.iter().filter(|(old, _)| is_inside(old)).map(|(_, new)| new.clone());
-        let new = match members.reduce(|all, next| all.start..next.end) {
-            _ if start == old_table => new_table..new_table + length,
-            Some(new) => new.start..if length == 0 { new.start } else { new.end },
-            None => malformed!("one of its segments holds no section"),
+        let new = if start == old_table {
+            new_table..new_table + length
+        } else if let Some(span) = members.reduce(|all, next| all.start..next.end) {
+            if length == 0 { span.start..span.start } else { span }
+        } else {
+            malformed!("one of its segments holds no section")
         };
         segment.p_offset.set(LE, new.start);
         segment.p_filesz.set(LE, new.end - new.start);

@@ -65,12 +65,15 @@ impl FileHeader {
         if self.format.is_legacy() {
             let features =
                 file_flags::LEGACY_DEFAULTS | only_if(is_specific, file_flags::LEGACY_ARCH_SPECIFIC);
-            return u32::from(self.virtual_arch) << 16 | features | arch.number;
+            return u32::from(self.virtual_arch) << file_flags::LEGACY_VIRTUAL_ARCH_SHIFT
+                | features
+                | arch.number;
         }
         let kind = if has_capsule { file_flags::CAPSULE } else { file_flags::MACHINE_CODE_ONLY };
         let variant =
             only_if(is_specific && !self.format.conventions().has_cuda_note, file_flags::ARCH_SPECIFIC);
-        self.cuda_note.min(u8::MAX.into()) << 24 | arch.number << 8 | kind | variant
+        let note = self.cuda_note.min(u8::MAX.into());
+        note << file_flags::CUDA_NOTE_SHIFT | arch.number << file_flags::ARCH_SHIFT | kind | variant
     }
 
     /// Appends the file header.

@@ -227,8 +227,10 @@ impl<'a> Cubin<'a> {
 
     fn contents(&self, header: &SectionHeader, name: &str) -> Result<Part<'a>> {
         let bytes = self.file.contents(header)?;
+        if header.is_zero_filled() {
+            return Ok(Part { statements: vec![format!("size {:#x}", header.size)], ..Part::default() });
+        }
         let statements = match header.kind {
-            _ if header.is_zero_filled() => vec![format!("size {:#x}", header.size)],
             // nvlink can leave a stray value in the null symbol.
             SectionType::SYMTAB | SectionType::MERCURY_SYMTAB => {
                 let indices = (1..self.symbols.count()).filter(|&index| !self.is_copy_of_null(index));
