@@ -6,6 +6,8 @@ use crate::form::{Atom, Kind};
 use crate::{File, Instruction};
 
 const ALIASES: [&str; 3] = ["IMAD.MOV", "IMAD.IADD", "IMAD.SHL"];
+/// The one power of two that nvdisasm does not show as a shift.
+const NEVER_A_SHIFT: i128 = 0x10000;
 
 /// An instruction's text without the modifier that is only an alias.
 pub fn without_alias(text: &str) -> Cow<'_, str> {
@@ -27,13 +29,17 @@ impl Instruction<'_> {
         let [left, right, addend] = [(); 3].map(|()| sources.next().flatten());
         let zero = Some((Kind::Register(File::General, u8::MAX), u8::MAX.into()));
         let factor = right.filter(|&(kind, _)| kind == Kind::Integer).map(|(_, value)| value);
+        if self.atoms().iter().any(is_uniform) {
+            return "";
+        }
+        if left == zero || right == zero {
+            return ".MOV";
+        }
         match factor {
-            _ if self.atoms().iter().any(is_uniform) => "",
-            _ if left == zero || right == zero => ".MOV",
             Some(0) => ".MOV",
             Some(1) if addend == zero => ".MOV",
             Some(1) => ".IADD",
-            Some(factor) if addend == zero && factor.count_ones() == 1 && factor != 0x10000 => ".SHL",
+            Some(factor) if addend == zero && factor.count_ones() == 1 && factor != NEVER_A_SHIFT => ".SHL",
             _ => "",
         }
     }

@@ -10,6 +10,8 @@ use crate::{Control, Isa, without_alias};
 
 /// The longest stall that can go with [`Control::stays`], which `.reuse` needs.
 const LONGEST_STAY: u8 = 11;
+/// In a guard, the bit above the predicate's number negates it.
+const GUARD_NEGATION_SHIFT: u32 = 3;
 
 impl Isa {
     /// Assembles one instruction that is to lie at `offset`. After its semicolon may come a
@@ -79,7 +81,7 @@ impl Search<'_> {
                 suffix: "",
                 ..
             }) if Some(file) == self.form.guard && number.is_none_or(|number| number < TRUE) => {
-                number.unwrap_or(TRUE) | u8::from(prefix == "!") << 3
+                number.unwrap_or(TRUE) | u8::from(prefix == "!") << GUARD_NEGATION_SHIFT
             }
             Some(_) => return None,
         };

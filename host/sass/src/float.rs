@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 /// From here on, numbers have an exponent and all their digits.
 const LARGE: f64 = 1e9;
+/// Below this, numbers have an exponent too.
+const SMALL: f64 = 1e-4;
 const DIGITS: usize = 20;
 
 /// The high `width` bits of a format with `exponent` bits of exponent.
@@ -49,7 +51,7 @@ impl Format {
         match self.magnitude(bits) {
             0.0 => out.push_str(if is_negative { "0.0 " } else { "0" }),
             value if value >= LARGE => scientific(&format!("{value:.DIGITS$e}"), false, out),
-            value if value < 1e-4 => scientific(&format!("{value:.0$e}", DIGITS - 1), true, out),
+            value if value < SMALL => scientific(&format!("{value:.0$e}", DIGITS - 1), true, out),
             value => {
                 let power = format!("{value:.0$e}", DIGITS - 1)
                     .split_once('e')

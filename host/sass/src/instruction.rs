@@ -45,7 +45,7 @@ impl Atom {
         self.prefix
             .iter()
             .chain(&self.suffix)
-            .any(|choice| crate::syntax::marks(choice.get(word)).any(|own| own == mark))
+            .any(|choice| crate::syntax::marks(choice.get(word)).any(|present| present == mark))
     }
 }
 
@@ -69,7 +69,7 @@ impl<'i> Instruction<'i> {
 
     /// Whether it has this modifier, given with its dot.
     pub fn has(self, modifier: &str) -> bool {
-        self.modifiers().any(|own| own == modifier)
+        self.modifiers().any(|present| present == modifier)
     }
 
     /// The pieces of its operands, those that the text leaves out included.

@@ -35,7 +35,13 @@ impl File {
     /// Where it starts in a [`RegisterSet`], and how many registers it has at most.
     #[inline]
     fn span(self) -> (usize, usize) {
-        [(0, 255), (256, 255), (512, 7), (520, 7), (528, 16)][self as usize]
+        match self {
+            Self::General => (0, 255),
+            Self::Uniform => (256, 255),
+            Self::Predicate => (512, 7),
+            Self::UniformPredicate => (520, 7),
+            Self::Barrier => (528, 16),
+        }
     }
 }
 
@@ -85,7 +91,7 @@ impl RegisterSet {
     /// The highest of its registers of one file.
     pub fn highest(self, file: File) -> Option<u8> {
         let (start, size) = file.span();
-        let own = |index: usize| {
+        let highest_in_word = |index: usize| {
             (0..64).rev().find(|bit| {
                 self.0[index] >> bit & 1 != 0 && (start..start + size).contains(&(index * 64 + bit))
             })
@@ -93,7 +99,7 @@ impl RegisterSet {
         let (index, bit) = (start / 64..=(start + size) / 64)
             .rev()
             .filter(|&index| self.0[index] != 0)
-            .find_map(|index| Some((index, own(index)?)))?;
+            .find_map(|index| Some((index, highest_in_word(index)?)))?;
         Some((index * 64 + bit - start) as u8)
     }
 
@@ -111,7 +117,9 @@ impl RegisterSet {
 impl FromIterator<Registers> for RegisterSet {
     fn from_iter<I: IntoIterator<Item = Registers>>(rows: I) -> Self {
         let mut set = Self::default();
-        rows.into_iter().for_each(|registers| set.insert(registers));
+        for registers in rows {
+            set.insert(registers);
+        }
         set
     }
 }

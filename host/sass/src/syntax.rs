@@ -44,8 +44,12 @@ pub fn tidy(text: &str) -> String {
                 tidy.truncate(tidy.trim_end().len());
                 tidy.push_str(", ");
             }
-            _ if character.is_whitespace() => tidy.extend((!tidy.ends_with(' ')).then_some(' ')),
-            _ => tidy.push(character),
+            space if space.is_whitespace() => {
+                if !tidy.ends_with(' ') {
+                    tidy.push(' ');
+                }
+            }
+            other => tidy.push(other),
         }
     }
     tidy

@@ -5,6 +5,7 @@ use super::{Access, Model, Queue, Role, Side, Timing, table};
 use crate::form::{Atom, Kind};
 use crate::{Class, Control, File, Flow, Instruction};
 
+/// A rough time for a late result. It steers the sharing of scoreboards, and has no bearing on safety.
 fn typical_cycles(class: Class) -> u16 {
     match class {
         Class::Memory | Class::Texture | Class::Asynchronous => 400,
@@ -43,9 +44,11 @@ fn pace(instruction: Instruction<'_>, operation: &Operation, role: Role) -> Opti
     let Some(side) = Side::of(role).filter(|_| instruction.flow() == Flow::Next) else {
         return Some(Pace::Prompt);
     };
+    // It takes no scoreboard. `WARPGROUP.DEPBAR` guards its general registers, which is up to the program.
+    if operation.group == "warpgroup-mma" {
+        return Some(Pace::Prompt);
+    }
     match operation.paces[side as usize] {
-        // It takes no scoreboard. `WARPGROUP.DEPBAR` guards its general registers, which is up to the program.
-        _ if operation.group == "warpgroup-mma" => Some(Pace::Prompt),
         Pace::Unknown => None,
         // ptxas keeps the handle of a texture from some writers, and not from others.
         Pace::Prompt if side == Side::Uniform && instruction.class() == Class::Texture => {

@@ -17,6 +17,22 @@ use std::collections::HashMap;
 
 use super::operation::{Relaxation, Side};
 
+/// How often ptxas must have relied on a relaxation, for a scheduler to do so.
+struct Threshold {
+    least: u32,
+    /// For each time that it waited instead.
+    margin: u32,
+}
+
+const ORDER_THRESHOLD: Threshold = Threshold { least: 20, margin: 50 };
+/// ptxas moves waits up to the instruction before a loop, which then look as if they were for that.
+const PASS_THRESHOLD: Threshold = Threshold { least: 2, margin: 4 };
+/// How often ptxas must have waited, and never done without, for a checker to insist on the wait.
+const LEAST_TO_REFUTE: u32 = 3;
+/// If ptxas waits more than this many times for each time that it does not, the misses are taken for paths that
+/// cannot be taken.
+const WAITS_PER_RARE_MISS: u32 = 100;
+
 /// The counts of one relaxation.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Counts {
@@ -27,19 +43,18 @@ pub(super) struct Counts {
 impl Counts {
     /// Whether a scheduler may count on it.
     pub fn proves(self, relaxation: Relaxation) -> bool {
-        let (least, margin) = match relaxation {
+        let threshold = match relaxation {
             // One wait shows that the time varies.
             Relaxation::Prompt => return self.relied > 0 && self.guarded == 0,
-            // ptxas moves waits up to the instruction before a loop, which then look as if they were for that.
-            Relaxation::Pass => (2, 4),
-            _ => (20, 50),
+            Relaxation::Pass => PASS_THRESHOLD,
+            _ => ORDER_THRESHOLD,
         };
-        self.relied >= least && self.relied >= self.guarded * margin
+        self.relied >= threshold.least && self.relied >= self.guarded * threshold.margin
     }
 
     /// Whether a checker may insist on the wait.
     pub fn refutes(self) -> bool {
-        self.relied == 0 && self.guarded >= 3
+        self.relied == 0 && self.guarded >= LEAST_TO_REFUTE
     }
 }
 
@@ -165,8 +180,7 @@ impl Evidence {
                 match side {
                     Side::Uniform | Side::Predicate if is_prompt(side) => Pace::Prompt,
                     Side::Uniform | Side::Predicate if !counts(side).refutes() => Pace::Doubtful,
-                    // A rare miss is a path that cannot be taken.
-                    _ if relied * 100 >= guarded => Pace::Doubtful,
+                    _ if relied * WAITS_PER_RARE_MISS >= guarded => Pace::Doubtful,
                     _ => Pace::Late,
                 }
             });

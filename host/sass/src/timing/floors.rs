@@ -73,7 +73,7 @@ impl Floors {
         }
     }
 
-    /// The least stall of a group's instructions.
+    /// The least stall of a group's instructions. The figures are NAK's.
     pub fn stall(&self, group: &str) -> u8 {
         match mnemonic(group) {
             "BAR" | "MEMBAR" if self.arch < 80 => 5,
@@ -142,8 +142,10 @@ impl Party<'_> {
     }
 
     fn predicate_unit(self) -> &'static str {
+        if self.role == Role::Guard {
+            return "guard";
+        }
         match self.group {
-            _ if self.role == Role::Guard => "guard",
             "alu" | "dual" | "R2P" => "alu",
             "fma" | "IMAD.WIDE" | "IMAD.HI" => "fma",
             "half" | "half-alu" => "half",
@@ -157,9 +159,13 @@ impl Party<'_> {
 
     fn uniform_unit(self) -> &'static str {
         let is_branch = Class::of(mnemonic(self.group)) == Class::Branch;
+        if is_branch && self.role.file() == Some(File::UniformPredicate) {
+            return "branch";
+        }
+        if self.role == Role::UniformGuard {
+            return "guard";
+        }
         match self.group {
-            _ if is_branch && self.role.file() == Some(File::UniformPredicate) => "branch",
-            _ if self.role == Role::UniformGuard => "guard",
             "uniform" | "uniform-wide" | "UPLOP3" => "uniform",
             "UMOV" | "VOTEU" => "move",
             "ULDC" => "constant",

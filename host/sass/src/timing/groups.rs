@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::{Class, Control, File, Instruction, RegisterSet};
+use crate::{Class, Control, File, Instruction};
 
 /// A mnemonic that is not here is a group of its own.
 const GROUPS: [(&str, &str); 16] = [
@@ -50,6 +50,8 @@ const VARIANTS: [(&str, &str); 13] = [
 ];
 /// The modifiers of a matrix product that say nothing of its time.
 const UNTIMED: &str = ".AND .COL .POPC .RM .ROW .RP .RZ .S8 .SAT .U8 .XOR";
+/// The addend is the third source, after the two factors.
+const ADDEND_PLACE: u32 = 3;
 
 static BY_MNEMONIC: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
     GROUPS
@@ -192,14 +194,16 @@ impl Instruction<'_> {
             let Some((read, write)) = Role::plain(used.file) else { continue };
             let reuse = atom.reuse_bit().map(|bit| (bit - Control::REUSE.trailing_zeros()) as u8);
             for offset in 0..used.access.reads {
-                let role = match (read, has_addend && sources == 3, is_staggered && offset > 0) {
+                let role = match (read, has_addend && sources == ADDEND_PLACE, is_staggered && offset > 0) {
                     (Role::Read, true, true) => Role::AddendHigh,
                     (Role::Read, true, false) => Role::Addend,
                     (Role::Read, false, true) => Role::ReadHigh,
                     (Role::UniformRead, ..) if is_named || atom.lead.is_none() => Role::UniformIndex,
                     _ => read,
                 };
-                used.first.checked_add(offset).into_iter().for_each(|number| each(role, number, reuse));
+                if let Some(number) = used.first.checked_add(offset) {
+                    each(role, number, reuse);
+                }
             }
             // nvdisasm lists the condition of a load as written too, but what can be negated is a source.
             let can_negate =
@@ -207,7 +211,9 @@ impl Instruction<'_> {
             for offset in (0..used.access.writes).filter(|_| !(is_predicate && can_negate())) {
                 let role =
                     if write == Role::Write && is_staggered && offset > 0 { Role::WriteHigh } else { write };
-                used.first.checked_add(offset).into_iter().for_each(|number| each(role, number, None));
+                if let Some(number) = used.first.checked_add(offset) {
+                    each(role, number, None);
+                }
             }
         }
         match self.guard() {
@@ -217,9 +223,12 @@ impl Instruction<'_> {
         }
         if let Some((file, reads, writes)) = self.packed_predicates() {
             let Some((read, write)) = Role::plain(file) else { return };
-            let numbers = |set: RegisterSet| set.of(file);
-            numbers(reads).for_each(|number| each(read, number, None));
-            numbers(writes).for_each(|number| each(write, number, None));
+            for number in reads.of(file) {
+                each(read, number, None);
+            }
+            for number in writes.of(file) {
+                each(write, number, None);
+            }
         }
     }
 }

@@ -33,9 +33,14 @@ impl Side {
 
     /// `None` for a guard, which decides whether the instruction issues and so has been read by then.
     pub fn of(role: Role) -> Option<Self> {
-        match role.file()? {
-            _ if role.is_write() => Some(Self::Result),
-            _ if matches!(role, Role::Guard | Role::UniformGuard) => None,
+        let file = role.file()?;
+        if role.is_write() {
+            return Some(Self::Result);
+        }
+        if matches!(role, Role::Guard | Role::UniformGuard) {
+            return None;
+        }
+        match file {
             File::General => Some(Self::Source),
             File::Uniform => Some(Self::Uniform),
             _ => Some(Self::Predicate),

@@ -264,10 +264,9 @@ impl Latencies {
         for (other, _) in Role::ALL.into_iter().filter(conflicts) {
             let needed =
                 if matches!(other, Role::Addend | Role::AddendHigh) || other.is_write() { 0 } else { floor };
-            cells[other as usize..]
-                .iter_mut()
-                .step_by(ROLES)
-                .for_each(|cell| *cell = Latency { safe: bound, needed });
+            for cell in cells[other as usize..].iter_mut().step_by(ROLES) {
+                *cell = Latency { safe: bound, needed };
+            }
         }
         let issuing = |kind: usize| kind - kind % ROLES + Role::Issue as usize;
         for seen in row {
