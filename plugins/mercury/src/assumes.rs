@@ -8,10 +8,22 @@ use warpld_plugin::abi::Fact;
 
 pub const IN_FLIGHT: Fact<'static> = Fact::new("in-flight", 1);
 
+/// The first byte of each form.
+const DENSE: u8 = 0;
+const COMPACT: u8 = 1;
+/// In the compact form: a block's place, and its scoreboards.
+const ENTRY_SIZE: usize = size_of::<u32>() + 1;
+
 pub fn encode(blocks: &[u8], is_compact: bool) -> Vec<u8> {
-    let mut bytes = vec![is_compact.into()];
-    for (place, &boards) in (0_u32..).zip(blocks).filter(|(_, boards)| !is_compact || **boards != 0) {
-        bytes.extend(place.to_le_bytes().into_iter().filter(|_| is_compact).chain([boards]));
+    if !is_compact {
+        return [&[DENSE], blocks].concat();
+    }
+    let mut bytes = vec![COMPACT];
+    for (place, &boards) in (0_u32..).zip(blocks) {
+        if boards != 0 {
+            bytes.extend(place.to_le_bytes());
+            bytes.push(boards);
+        }
     }
     bytes
 }
@@ -20,10 +32,16 @@ pub fn encode(blocks: &[u8], is_compact: bool) -> Vec<u8> {
 pub fn decode(fact: &[u8], count: usize) -> Vec<u8> {
     let mut blocks = vec![0; count];
     match fact {
-        [0, dense @ ..] => blocks.iter_mut().zip(dense).for_each(|(own, &boards)| *own = boards),
-        [1, listed @ ..] => {
-            for &[place @ .., boards] in listed.as_chunks::<5>().0 {
-                blocks.get_mut(u32::from_le_bytes(place) as usize).into_iter().for_each(|own| *own = boards);
+        [DENSE, all @ ..] => {
+            for (block, &boards) in blocks.iter_mut().zip(all) {
+                *block = boards;
+            }
+        }
+        [COMPACT, entries @ ..] => {
+            for &[place @ .., boards] in entries.as_chunks::<ENTRY_SIZE>().0 {
+                if let Some(block) = blocks.get_mut(u32::from_le_bytes(place) as usize) {
+                    *block = boards;
+                }
             }
         }
         _ => {}

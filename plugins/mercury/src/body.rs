@@ -1,30 +1,20 @@
-//! The function that a pass is scheduling.
+//! The function that a pass is scheduling. Instructions and blocks go by their places in it.
 
 use std::ops::Range;
 
-use warpld_plugin::abi::{self, Control, Descriptor, Timing};
+use warpld_plugin::abi::{self, Control, NO_SCOREBOARD};
 use warpld_plugin::{BasicBlock, Link, Timings};
 
-use crate::{knobs, offset_of};
+use crate::hardware::{ALL_SCOREBOARDS, DRAINING_STALL, LONGEST_STALL, SCOREBOARDS};
+use crate::knobs;
 
-pub const KEPT: Descriptor<'static> = Descriptor::new(
-    "kept",
-    abi::SEVERITY_REMARK,
-    "The timing model does not cover this instruction, so its function keeps ptxas's schedule.",
-);
-pub const FALLBACK: Descriptor<'static> = Descriptor::new(
-    "conservative-schedule",
-    abi::SEVERITY_WARNING,
-    "The timing model does not cover this instruction, and its function cannot keep ptxas's schedule, since a pass has \
-     edited it or it was compiled for another chip. Each of its instructions now waits for the one before, which is many \
-     times slower. The instruction itself has only the scoreboards that it came with.",
-);
-/// One bit for each scoreboard.
-pub const ALL_SCOREBOARDS: u8 = 0x3f;
+/// The padding is a block with a branch to itself, and a block of `NOP`s.
+const MOST_PADDING_BLOCKS: usize = 2;
 
 pub struct Body<'a> {
     pub model: Timings<'a>,
     pub blocks: Vec<BasicBlock>,
+    /// The schedule: a copy of each instruction's control field, for the pass to change.
     pub controls: Vec<Control>,
     /// The scoreboards that the program names itself, which are not for a pass to give out.
     pub named: u8,
@@ -32,10 +22,12 @@ pub struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(link: &Link<'a>) -> Self {
-        let (function, model) = (link.function(), link.timings(link.function()));
-        let names =
-            |timing: &Timing| Control::bit(timing.named_scoreboard) | Control::bit(timing.limited_scoreboard);
-        let named = model.instructions.iter().fold(0, |named, timing| named | names(timing));
+        let function = link.function();
+        let model = link.timings(function);
+        let mut named = 0;
+        for timing in &model.instructions {
+            named |= Control::bit(timing.named_scoreboard) | Control::bit(timing.limited_scoreboard);
+        }
         Self { model, blocks: link.blocks(function), controls: link.controls(function), named }
     }
 
@@ -43,100 +35,123 @@ impl<'a> Body<'a> {
     pub fn to_schedule(link: &Link<'a>) -> Self {
         let mut body = Self::new(link);
         if knobs::is_on(link, knobs::FORCE_TCGEN05) {
-            for timing in body.model.instructions.iter_mut().filter(|own| own.has(abi::TIMING_IS_UNCONFIRMED))
-            {
-                timing.flags |= abi::TIMING_IS_BOUNDARY;
-                if timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD | abi::TIMING_TAKES_READ_SCOREBOARD) {
-                    timing.flags |= abi::TIMING_IS_AWAITED;
-                }
-            }
+            body.isolate_unconfirmed();
         }
         body
     }
 
-    /// The first instruction that keeps the function from being scheduled.
+    /// Changes the model so that nothing is in flight before or after an instruction of tcgen05.
+    fn isolate_unconfirmed(&mut self) {
+        for timing in &mut self.model.instructions {
+            if !timing.has(abi::TIMING_IS_UNCONFIRMED) {
+                continue;
+            }
+            timing.flags |= abi::TIMING_IS_BOUNDARY;
+            if timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD | abi::TIMING_TAKES_READ_SCOREBOARD) {
+                timing.flags |= abi::TIMING_IS_AWAITED;
+            }
+        }
+    }
+
+    /// The first instruction that keeps the function from being scheduled: one that the model does not cover, or a
+    /// `DEPBAR` in a program that leaves no scoreboard to give out.
     pub fn obstacle(&self) -> Option<usize> {
+        let names_all = self.named == ALL_SCOREBOARDS;
         self.model.instructions.iter().position(|timing| {
-            !timing.has(abi::TIMING_IS_COVERED)
-                || self.named == ALL_SCOREBOARDS && timing.limited_scoreboard != abi::NO_SCOREBOARD
+            !timing.has(abi::TIMING_IS_COVERED) || names_all && timing.limited_scoreboard != NO_SCOREBOARD
         })
     }
 
-    /// Says why the function is not scheduled, and returns whether its schedule can stay.
-    pub fn explain(&self, link: &Link<'_>, obstacle: usize) -> bool {
-        let (function, index) = (link.function(), obstacle as u32);
-        let row = link.functions()[function];
-        let stays = row.flags & (abi::IS_EDITED | abi::IS_FOR_ANOTHER_CHIP) == 0;
-        let (kind, outcome) =
-            if stays { (KEPT, "keeps its schedule") } else { (FALLBACK, "gets a conservative schedule") };
-        let text = link.print(link.words(function)[index], index);
-        link.emit_at(
-            kind,
-            function,
-            offset_of(obstacle),
-            format!("'{}' {outcome}, since the model does not cover '{text}'", row.name),
-        );
-        stays
-    }
-
+    /// The instructions of a block.
     pub fn range(&self, block: usize) -> Range<usize> {
-        let own = &self.blocks[block].instructions;
-        own.start as usize..own.end as usize
+        let instructions = &self.blocks[block].instructions;
+        instructions.start as usize..instructions.end as usize
     }
 
-    /// Where the padding starts: the blocks at the end that nothing leads to, and that use no register.
+    /// The last instruction of a block.
+    pub fn last_of(&self, block: usize) -> usize {
+        self.range(block).end - 1
+    }
+
+    /// The block that holds an instruction.
+    pub fn block_of(&self, index: usize) -> usize {
+        self.blocks.partition_point(|block| block.instructions.end as usize <= index)
+    }
+
+    /// The instruction at which the padding starts, or the function's length if there is none.
     pub fn padding(&self) -> usize {
-        let is_idle = |&block: &usize| {
-            self.blocks[block].predecessors.iter().all(|&from| from as usize == block)
-                && self.range(block).all(|index| {
-                    self.model.accesses(index).is_empty()
-                        && !self.model.instructions[index].has(abi::TIMING_IS_BOUNDARY)
-                })
-                && self.blocks[block].successors.iter().all(|&to| to as usize >= block)
-        };
-        let first = (1..self.blocks.len()).rev().take(2).take_while(is_idle).last();
-        first.map_or(self.controls.len(), |block| self.range(block).start)
+        let mut start = self.controls.len();
+        for block in (1..self.blocks.len()).rev().take(MOST_PADDING_BLOCKS) {
+            if !self.is_idle(block) {
+                break;
+            }
+            start = self.range(block).start;
+        }
+        start
+    }
+
+    /// Whether no other block leads to this one, it leads to no earlier one, and it does nothing.
+    fn is_idle(&self, block: usize) -> bool {
+        let BasicBlock { predecessors, successors, .. } = &self.blocks[block];
+        predecessors.iter().all(|&from| from as usize == block)
+            && successors.iter().all(|&to| to as usize >= block)
+            && self.range(block).all(|index| {
+                self.model.accesses(index).is_empty()
+                    && !self.model.instructions[index].has(abi::TIMING_IS_BOUNDARY)
+            })
     }
 
     /// Forgets the schedule. What a `DEPBAR` counts keeps its scoreboard, since that is part of the program.
     pub fn reset(&mut self) {
         let padding = self.padding();
-        let groups = self
-            .model
-            .instructions
-            .iter()
-            .fold(0, |groups, timing| groups | Control::bit(timing.named_scoreboard));
-        for (index, (control, timing)) in self.controls.iter_mut().zip(&self.model.instructions).enumerate() {
-            let is_counted = Control::bit(control.write) & self.named & !groups != 0
-                && timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD);
-            let write = if is_counted { control.write } else { abi::NO_SCOREBOARD };
-            let stall =
-                if index >= padding || timing.has(abi::TIMING_DRAINS) { 0 } else { Control::SLOW.stall };
-            *control = Control { write, stall, ..Control::SLOW };
-            if timing.named_scoreboard != abi::NO_SCOREBOARD {
-                let field = if timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD) {
-                    &mut control.write
-                } else {
-                    &mut control.read
-                };
-                *field = timing.named_scoreboard;
+        // For these scoreboards only the old schedule tells which operations the `DEPBAR` counts.
+        let mut known_from_schedule = self.named;
+        for timing in &self.model.instructions {
+            known_from_schedule &= !Control::bit(timing.named_scoreboard);
+        }
+        for (index, timing) in self.model.instructions.iter().enumerate() {
+            let old_write = self.controls[index].write;
+            let takes_write = timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD);
+            let drains = index >= padding || timing.has(abi::TIMING_DRAINS);
+            let stall = if drains { DRAINING_STALL } else { LONGEST_STALL };
+            let mut control = Control { stall, ..Control::SLOW };
+            if !takes_write {
+                control.read = timing.named_scoreboard;
+            } else if timing.named_scoreboard != NO_SCOREBOARD {
+                control.write = timing.named_scoreboard;
+            } else if Control::bit(old_write) & known_from_schedule != 0 {
+                control.write = old_write;
             }
+            self.controls[index] = control;
         }
     }
 
     /// Whether anything may have to wait for an instruction's write scoreboard.
     pub fn has_late_result(&self, index: usize) -> bool {
         let timing = &self.model.instructions[index];
-        timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD)
-            && (timing.has(abi::TIMING_IS_AWAITED | abi::TIMING_MAY_ACQUIRE)
-                || self.model.accesses(index).iter().any(|access| {
-                    access.is_late() && (access.writes() || !timing.has(abi::TIMING_TAKES_READ_SCOREBOARD))
-                }))
+        if !timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD) {
+            return false;
+        }
+        if timing.has(abi::TIMING_IS_AWAITED | abi::TIMING_MAY_ACQUIRE) {
+            return true;
+        }
+        // Without a read scoreboard, the write scoreboard has to tell that the sources are read.
+        let counts_sources = !timing.has(abi::TIMING_TAKES_READ_SCOREBOARD);
+        self.model
+            .accesses(index)
+            .iter()
+            .any(|access| access.is_late() && (access.writes() || counts_sources))
+    }
+
+    /// The cycles after which an instruction's results of fixed latency are ready for any common use.
+    pub fn settles(&self, index: usize) -> u8 {
+        let prompt = self.model.accesses(index).iter().filter(|access| !access.is_late());
+        prompt.map(|access| access.settles).max().unwrap_or(0)
     }
 
     /// The scoreboards that a pass may give out, by rising number.
     pub fn free_scoreboards(&self) -> impl DoubleEndedIterator<Item = u8> + Clone + use<> {
         let named = self.named;
-        (0..6).filter(move |&board| Control::bit(board) & named == 0)
+        (0..SCOREBOARDS).filter(move |&board| Control::bit(board) & named == 0)
     }
 }

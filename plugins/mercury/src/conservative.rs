@@ -1,9 +1,13 @@
 //! `conservative`: each instruction is done before the next one starts.
+//!
+//! All late accesses count on one scoreboard, every instruction waits for it, and every stall is the longest.
 
 use warpld_plugin::abi::{self, Control, Fact, NO_SCOREBOARD};
 use warpld_plugin::{Info, Link, Pass, Result};
 
-use crate::body::{Body, FALLBACK, KEPT};
+use crate::body::Body;
+use crate::fallback::{self, FALLBACK, KEPT};
+use crate::hardware::{DRAINING_STALL, LONGEST_STALL};
 use crate::knobs;
 use crate::stalls::{self, Demands};
 
@@ -20,53 +24,53 @@ impl Pass for Conservative {
     fn run(link: &Link<'_>) -> Result {
         let mut body = Body::to_schedule(link);
         if let Some(obstacle) = body.obstacle() {
-            return fall_back(link, body, obstacle);
+            return fallback::keep_or_serialise(link, body, obstacle);
         }
         body.reset();
         serialise(link, body)
     }
 }
 
-/// For a function that the model does not cover. If its schedule cannot stay as it is, it keeps all of its
-/// scoreboards and waits, and gets more.
-pub fn fall_back(link: &Link<'_>, body: Body<'_>, obstacle: usize) -> Result {
-    if body.explain(link, obstacle) { Ok(()) } else { serialise(link, body) }
-}
-
-fn serialise(link: &Link<'_>, mut body: Body<'_>) -> Result {
-    let (board, padding) = (body.free_scoreboards().next_back().unwrap_or_default(), body.padding());
+/// Adds to the scoreboards and waits that the body has, and hands the result to the host.
+pub fn serialise(link: &Link<'_>, mut body: Body<'_>) -> Result {
+    let board = body.free_scoreboards().next_back().unwrap_or_default();
+    let padding = body.padding();
     let mut in_use = 0;
     for index in 0..padding {
-        let (timing, has_result) = (body.model.instructions[index], body.has_late_result(index));
-        let reads_late = body.model.accesses(index).iter().any(|access| access.is_late());
-        let control = &mut body.controls[index];
-        if has_result && control.write == NO_SCOREBOARD {
-            control.write = board;
-        }
-        if !has_result
-            && control.read == NO_SCOREBOARD
-            && timing.has(abi::TIMING_TAKES_READ_SCOREBOARD)
-            && (reads_late || timing.has(abi::TIMING_IS_AWAITED))
-        {
-            control.read = board;
-        }
+        give_scoreboard(&mut body, index, board);
+        let (timing, control) = (&body.model.instructions[index], body.controls[index]);
+        // The program itself waits for what a `DEPBAR` counts.
         if timing.named_scoreboard == NO_SCOREBOARD || timing.has(abi::TIMING_IS_AWAITED) {
             in_use |= Control::bit(control.write) | Control::bit(control.read);
         }
-        *control = Control {
-            stall: if control.stall == 0 { 0 } else { stalls::LONGEST },
-            stays: 0,
-            reuse: 0,
-            ..*control
-        };
     }
-    for (control, _) in body.controls[..padding]
-        .iter_mut()
-        .zip(&body.model.instructions)
-        .filter(|(_, timing)| timing.has(abi::TIMING_TAKES_WAITS))
-    {
-        control.wait |= in_use;
+    for (control, timing) in body.controls[..padding].iter_mut().zip(&body.model.instructions) {
+        if timing.has(abi::TIMING_TAKES_WAITS) {
+            control.wait |= in_use;
+        }
+        if control.stall != DRAINING_STALL {
+            control.stall = LONGEST_STALL;
+        }
+        control.stays = 0;
+        control.reuse = 0;
     }
     let fillers = stalls::lengthen(&mut body, Demands::Results { takes_slowest_reader: false });
     stalls::submit(link, &body, &fillers)
+}
+
+/// Puts an instruction on `board`, if it needs a scoreboard to tell that it is done and has none.
+fn give_scoreboard(body: &mut Body<'_>, index: usize, board: u8) {
+    let timing = &body.model.instructions[index];
+    let is_late =
+        timing.has(abi::TIMING_IS_AWAITED) || body.model.accesses(index).iter().any(abi::Access::is_late);
+    let field = if body.has_late_result(index) {
+        &mut body.controls[index].write
+    } else if is_late && timing.has(abi::TIMING_TAKES_READ_SCOREBOARD) {
+        &mut body.controls[index].read
+    } else {
+        return;
+    };
+    if *field == NO_SCOREBOARD {
+        *field = board;
+    }
 }

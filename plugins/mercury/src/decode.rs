@@ -40,13 +40,7 @@ impl Pass for Decode {
     fn run(link: &Link<'_>) -> Result {
         let function = link.function();
         if let Some(knob) = knobs::REFUSED.into_iter().find(|&knob| knobs::value(link, knob).is_some()) {
-            let is_first = link.functions().iter().position(|row| row.flags & abi::IS_LIVE != 0)
-                == Some(function as usize);
-            let why = format!(
-                "the knob {} concerns only a compiler's instruction selection, which is over before a link",
-                knob.name
-            );
-            return if is_first { Err(why.into()) } else { Ok(()) };
+            return refuse(link, knob);
         }
         if knobs::is_on(link, knobs::STATISTICS) {
             link.set_fact(COST, function, &Cost::of(&Body::new(link)).to_bytes());
@@ -56,33 +50,52 @@ impl Pass for Decode {
                 link.words(function).iter().flat_map(|&word| u128::from(word).to_le_bytes()).collect();
             link.set_fact(INPUT, function, &bytes);
         }
-        let (name, words) = (link.functions()[function].name, link.words(function));
-        let is_unknown = |(_, instruction): &(_, &abi::Instruction<'_>)| {
-            instruction.flags & abi::INSTRUCTION_IS_KNOWN == 0
-        };
-        if let Some((index, _)) =
-            link.is_shown(UNKNOWN).then(|| link.instructions(function).with_ids().find(is_unknown)).flatten()
-        {
-            let offset = offset_of(index as usize);
-            link.emit_at(
-                UNKNOWN,
-                function,
-                offset,
-                format!("'{name}' has '{}' at offset {offset:#x}", link.print(words[index], index)),
-            );
+        if link.is_shown(UNKNOWN) {
+            report_first_unknown(link);
         }
-        let checks = knobs::is_on(link, knobs::ENCODE_DECODE);
-        for (index, &word) in words.with_ids().take_while(|_| checks) {
-            if link.print_exactly(word, index).and_then(|text| link.assemble(&text, index).ok()) != Some(word)
-            {
-                let offset = offset_of(index as usize);
-                let text = format!(
-                    "'{}' at offset {offset:#x} of '{name}' does not assemble to its bits",
-                    link.print(word, index)
-                );
-                link.emit_at(MISMATCH, function, offset, text);
-            }
+        if knobs::is_on(link, knobs::ENCODE_DECODE) {
+            check_round_trips(link);
         }
         Ok(())
+    }
+}
+
+/// Fails for the first live function alone, so that the link has one such error.
+fn refuse(link: &Link<'_>, knob: knobs::Knob) -> Result {
+    let first_live = link.functions().iter().position(|row| row.flags & abi::IS_LIVE != 0);
+    if first_live != Some(link.function() as usize) {
+        return Ok(());
+    }
+    let name = knob.name;
+    Err(format!(
+        "the knob {name} concerns only a compiler's instruction selection, which is over before a link"
+    )
+    .into())
+}
+
+fn report_first_unknown(link: &Link<'_>) {
+    let function = link.function();
+    for (index, instruction) in link.instructions(function).with_ids() {
+        if instruction.flags & abi::INSTRUCTION_IS_KNOWN == 0 {
+            let name = link.functions()[function].name;
+            let text = link.print(link.words(function)[index], index);
+            let offset = offset_of(index as usize);
+            link.emit_at(UNKNOWN, function, offset, format!("'{name}' has '{text}' at offset {offset:#x}"));
+            return;
+        }
+    }
+}
+
+fn check_round_trips(link: &Link<'_>) {
+    let function = link.function();
+    let name = link.functions()[function].name;
+    for (index, &word) in link.words(function).with_ids() {
+        let assembled = link.print_exactly(word, index).and_then(|text| link.assemble(&text, index).ok());
+        if assembled != Some(word) {
+            let text = link.print(word, index);
+            let offset = offset_of(index as usize);
+            let message = format!("'{text}' at offset {offset:#x} of '{name}' does not assemble to its bits");
+            link.emit_at(MISMATCH, function, offset, message);
+        }
     }
 }

@@ -1,8 +1,13 @@
 //! Places waits, by tracking which accesses may be in flight through all of a function's blocks.
 //!
-//! An access stays pending until a wait for one of its scoreboards. An instruction waits for each pending access that
-//! shares a register with it, and a barrier, fence or branch for all of them, unless the host's table of orders proves
-//! that this pair needs no wait.
+//! An access is *late* if only a scoreboard tells when it happens. It stays *pending* until a wait for one of its
+//! scoreboards. An instruction waits for each pending access that clashes with it in a register, and a barrier, fence
+//! or branch for all of them, unless the host's table of orders proves that this pair needs no wait. A later operation
+//! *covers* an earlier one if the table proves that a wait for the later stands for both.
+//!
+//! Invariant: the pending set before an instruction holds every access that may be in flight there on any path, or
+//! a later one that covers it. A block is walked again whenever its entry gains an access, or knows less of one.
+//! Waits are only added and entries only weaken, so this ends.
 //!
 //! ```text
 //! STS [R0], R1               pending: R0, R1
@@ -14,33 +19,16 @@
 use std::collections::BTreeSet;
 
 use warpld_plugin::Link;
-use warpld_plugin::abi::{self, Control, NO_SCOREBOARD};
+use warpld_plugin::abi::{self, Access, Control, NO_SCOREBOARD};
 
 use crate::body::Body;
 use crate::knobs;
+use crate::pending::{self, ACQUIRE, FENCE, InFlight, Pending};
 
-/// In place of a register: the operation is a fence, or a load that may acquire.
-const FENCE: u16 = 0xfff0;
-const ACQUIRE: u16 = 0xfff1;
 /// The highest count that a `DEPBAR` can name.
 const MOST_YOUNGER: u8 = 63;
 
-/// A late access that may not have happened yet.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Pending {
-    pub instruction: u32,
-    register: u16,
-    /// A `SIDE_` code.
-    side: u8,
-    /// The scoreboards of which any proves it done.
-    pub scoreboards: u8,
-    /// How many later operations that cover it count on its write scoreboard.
-    younger: u8,
-    guard_holds: bool,
-    /// Whether the table of orders still applies, which ends with its block.
-    is_in_order: bool,
-}
-
+/// Which late accesses are tracked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     /// The writing of results, which later reads and writes must wait for.
@@ -49,7 +37,7 @@ pub enum Side {
     Sources,
 }
 
-/// What a pass decides.
+/// What a pass decides. No answer can make the schedule unsafe.
 pub trait Policy {
     /// A scoreboard for an instruction that has none for this side, and that `waiter` has to wait for.
     fn allocate(&mut self, body: &Body<'_>, instruction: usize, waiter: usize, pending: &[Pending]) -> u8;
@@ -60,255 +48,280 @@ pub trait Policy {
     }
 }
 
+/// The rules by which one side is tracked.
 pub struct Flight {
     side: Side,
+    /// Whether operations of one queue may be taken to finish in order.
     trusts_order: bool,
+    /// Whether guards and the order of queues still count in the next block.
     crosses_blocks: bool,
     /// Whether a later operation's scoreboard may stand for an earlier one that it covers.
     pub inherits: bool,
 }
 
-impl Pending {
-    /// Whether there is evidence for one of the `ORDER_` relaxations, between it and instruction `later`.
-    fn is_proven(&self, body: &Body<'_>, relaxation: u16, later: usize) -> bool {
-        body.model.order(self.instruction as usize, later).proven & relaxation << self.side != 0
-    }
-}
-
-/// A quick test for whether a register can be among those pending.
-fn filter_bit(register: u16) -> u128 {
-    1 << (register.wrapping_add((register >> 8) * 25) % 128)
-}
-
 impl Flight {
     pub fn new(link: &Link<'_>, side: Side) -> Self {
-        let trusts_order = !knobs::is_on(link, knobs::ASSUME_PORTABILITY);
-        Self { side, trusts_order, crosses_blocks: knobs::is_on(link, knobs::CROSS_BLOCK), inherits: false }
+        Self {
+            side,
+            trusts_order: !knobs::is_on(link, knobs::ASSUME_PORTABILITY),
+            crosses_blocks: knobs::is_on(link, knobs::CROSS_BLOCK),
+            inherits: false,
+        }
     }
 
     /// Adds the waits that are missing, and returns the scoreboards in flight at the start of each block.
     pub fn place_waits(&self, body: &mut Body<'_>, policy: &mut impl Policy) -> Vec<u8> {
         let mut entries = vec![Vec::new(); body.blocks.len()];
-        // Waits are only added and entries only grow, so this ends.
         let mut due: BTreeSet<_> = (0..body.blocks.len()).collect();
-        let mut pending = Vec::new();
+        let mut in_flight = InFlight::default();
         while let Some(block) = due.pop_first() {
-            pending.clone_from(&entries[block]);
-            let mut filter =
-                pending.iter().fold(0, |filter, own: &Pending| filter | filter_bit(own.register));
+            in_flight.start_block(&entries[block]);
             for index in body.range(block) {
-                self.step(body, policy, index, &mut pending, &mut filter);
-            }
-            if !self.crosses_blocks {
-                for own in &mut pending {
-                    (own.guard_holds, own.is_in_order, own.younger) = (false, false, 0);
+                if !in_flight.accesses.is_empty() {
+                    apply_existing_waits(body, index, &mut in_flight);
+                    self.add_waits(body, policy, index, &mut in_flight);
                 }
+                self.issue(body, index, &mut in_flight);
             }
-            pending.sort_unstable_by_key(|own| (own.instruction, own.register));
+            self.end_block(&mut in_flight);
             for &next in &body.blocks[block].successors {
-                if merge(&mut entries[next as usize], &pending) {
+                if pending::merge(&mut entries[next as usize], &in_flight.accesses) {
                     due.insert(next as usize);
                 }
             }
         }
-        entries.iter().map(|entry| entry.iter().fold(0, |boards, own| boards | own.scoreboards)).collect()
+        entries.iter().map(|entry| pending::scoreboards(entry)).collect()
     }
 
-    /// Whether a wait for instruction `later` stands for `own`, if it issues after it.
-    fn covers(&self, body: &Body<'_>, own: &Pending, later: usize) -> bool {
+    /// ptxas does not rely on guards or on the order of queues from one block to the next.
+    fn end_block(&self, in_flight: &mut InFlight) {
+        if !self.crosses_blocks {
+            for access in &mut in_flight.accesses {
+                access.guard_holds = false;
+                access.is_in_order = false;
+                access.younger = 0;
+            }
+        }
+        pending::sort(&mut in_flight.accesses);
+    }
+
+    /// Makes instruction `waiter` wait for all that is in its way. The youngest comes first, since a wait for it
+    /// may cover the others.
+    fn add_waits(
+        &self,
+        body: &mut Body<'_>,
+        policy: &mut impl Policy,
+        waiter: usize,
+        in_flight: &mut InFlight,
+    ) {
+        let timing = &body.model.instructions[waiter];
+        if !timing.has(abi::TIMING_TAKES_WAITS) {
+            return;
+        }
+        let drains = timing.has(abi::TIMING_IS_BOUNDARY) || policy.drains(waiter);
+        let may_have_to_wait = drains
+            || timing.has(abi::TIMING_ORDERS_OTHERS)
+            || in_flight.may_hold(FENCE)
+            || body.model.accesses(waiter).iter().any(|access| in_flight.may_hold(access.reg));
+        if !may_have_to_wait {
+            return;
+        }
+        while let Some(obstacle) =
+            in_flight.accesses.iter().rfind(|pending| drains || self.is_in_the_way(body, pending, waiter))
+        {
+            let producer = obstacle.instruction as usize;
+            if *self.scoreboard_field(body, producer) == NO_SCOREBOARD {
+                let board = policy.allocate(body, producer, waiter, &in_flight.accesses);
+                *self.scoreboard_field(body, producer) = board;
+            }
+            let board = Control::bit(*self.scoreboard_field(body, producer));
+            body.controls[waiter].wait |= board;
+            self.retire(body, producer, waiter, board, in_flight);
+        }
+        in_flight.rebuild_filter();
+    }
+
+    /// Removes all that is done once `waiter` has waited for `producer`, on the scoreboard with the bit `board`.
+    fn retire(&self, body: &Body<'_>, producer: usize, waiter: usize, board: u8, in_flight: &mut InFlight) {
+        let block_start = body.range(body.block_of(producer)).start;
+        in_flight.accesses.retain(|pending| {
+            let earlier = pending.instruction as usize;
+            // Its instruction may have been given a scoreboard since it became pending.
+            let boards = pending.scoreboards | self.proving_scoreboards(body.controls[earlier]);
+            // Within a block the order of issue is known, unless a loop has come round to between the two.
+            let has_come_round = earlier < waiter && waiter <= producer;
+            let issued_first = (block_start..producer).contains(&earlier) && !has_come_round;
+            let is_done = earlier == producer
+                || boards & board != 0
+                || self.inherits && issued_first && self.covers(body, pending, producer);
+            !is_done
+        });
+    }
+
+    /// Whether instruction `later` must wait for `pending`.
+    fn is_in_the_way(&self, body: &Body<'_>, pending: &Pending, later: usize) -> bool {
+        let timing = &body.model.instructions[later];
+        if pending.register == FENCE {
+            return true;
+        }
+        if pending.register == ACQUIRE && timing.has(abi::TIMING_ENDS_ACQUIRE) {
+            return true;
+        }
+        if timing.has(abi::TIMING_ORDERS_OTHERS) && !is_proven(body, abi::ORDER_PASS, pending, later) {
+            return true;
+        }
+        let accesses = body.model.accesses(later);
+        accesses
+            .iter()
+            .any(|access| access.reg == pending.register && self.clashes(body, pending, later, access))
+    }
+
+    /// Whether `access`, which instruction `later` makes to the register of `pending`, must wait for it.
+    fn clashes(&self, body: &Body<'_>, pending: &Pending, later: usize, access: &Access) -> bool {
+        let timings = &body.model.instructions;
+        // Threads with opposite guards still share their uniform registers.
+        let is_private = matches!(access.file(), abi::FILE_GENERAL | abi::FILE_PREDICATE);
+        let is_opposite =
+            pending.guard_holds && timings[pending.instruction as usize].excludes(&timings[later]);
+        if is_private && is_opposite && is_proven(body, abi::ORDER_EXCLUDE, pending, later) {
+            return false;
+        }
+        if !access.writes() {
+            return self.side == Side::Results;
+        }
+        let is_queued = self.trusts_order && pending.is_in_order && access.is_late();
+        !(is_queued && is_proven(body, abi::ORDER_OVERWRITE, pending, later))
+    }
+
+    /// Records what instruction `index` leaves in flight, and what its issuing tells of earlier accesses.
+    fn issue(&self, body: &Body<'_>, index: usize, in_flight: &mut InFlight) {
+        let timing = &body.model.instructions[index];
+        let tracks_results = self.side == Side::Results;
+        self.cover_earlier(body, index, in_flight);
+        for access in body.model.accesses(index) {
+            if access.is_late() && access.writes() == tracks_results {
+                self.add_pending(body, index, access.reg, access.side(), in_flight);
+            }
+        }
+        // A fence belongs to the side whose scoreboard it is awaited on.
+        if timing.has(abi::TIMING_IS_AWAITED)
+            && timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD) == tracks_results
+        {
+            self.add_pending(body, index, FENCE, abi::SIDE_RESULT, in_flight);
+        }
+        if timing.has(abi::TIMING_MAY_ACQUIRE) && tracks_results {
+            self.add_pending(body, index, ACQUIRE, abi::SIDE_RESULT, in_flight);
+        }
+        forget_changed_guards(body, index, in_flight);
+    }
+
+    /// Lets the scoreboards of instruction `later` count for the pending accesses that it covers.
+    fn cover_earlier(&self, body: &Body<'_>, later: usize, in_flight: &mut InFlight) {
+        let boards = self.proving_scoreboards(body.controls[later]);
+        if boards == 0 {
+            return;
+        }
+        for pending in &mut in_flight.accesses {
+            if !pending.is_in_order || !self.covers(body, pending, later) {
+                continue;
+            }
+            if pending.scoreboards & boards & body.named != 0 {
+                pending.younger = MOST_YOUNGER.min(pending.younger + 1);
+            }
+            if self.inherits {
+                pending.scoreboards |= boards;
+            }
+        }
+    }
+
+    fn add_pending(&self, body: &Body<'_>, index: usize, register: u16, side: u8, in_flight: &mut InFlight) {
+        if in_flight.may_hold(register) {
+            in_flight
+                .accesses
+                .retain(|pending| pending.register != register || !self.replaces(body, pending, index));
+        }
+        in_flight.push(Pending {
+            instruction: index as u32,
+            register,
+            side,
+            scoreboards: self.proving_scoreboards(body.controls[index]),
+            younger: 0,
+            guard_holds: true,
+            is_in_order: true,
+        });
+    }
+
+    /// Whether an access of `later` to the same register can be tracked in place of `pending`: its being done
+    /// implies the earlier one's, and the same orders hold for both.
+    fn replaces(&self, body: &Body<'_>, pending: &Pending, later: usize) -> bool {
+        let earlier = pending.instruction as usize;
+        if earlier == later {
+            return true;
+        }
+        let timings = &body.model.instructions;
+        self.inherits
+            && pending.is_in_order
+            && timings[earlier].operation == timings[later].operation
+            && self.covers(body, pending, later)
+    }
+
+    /// Whether a wait for instruction `later` stands for `pending`, if it issues after it.
+    fn covers(&self, body: &Body<'_>, pending: &Pending, later: usize) -> bool {
         // An instruction whose guard is false may not go through its queue.
         self.trusts_order
             && body.model.instructions[later].guard == abi::NO_REGISTER
-            && own.is_proven(body, abi::ORDER_COVER, later)
+            && is_proven(body, abi::ORDER_COVER, pending, later)
     }
 
-    fn own_scoreboards(&self, control: Control) -> u8 {
-        Control::bit(control.write) | if self.side == Side::Sources { Control::bit(control.read) } else { 0 }
+    /// An instruction's scoreboards that prove this side of it done. Once it has written, it has also read.
+    fn proving_scoreboards(&self, control: Control) -> u8 {
+        match self.side {
+            Side::Results => Control::bit(control.write),
+            Side::Sources => Control::bit(control.write) | Control::bit(control.read),
+        }
     }
 
-    fn step(
-        &self,
-        body: &mut Body<'_>,
-        policy: &mut impl Policy,
-        index: usize,
-        pending: &mut Vec<Pending>,
-        filter: &mut u128,
-    ) {
-        let timing = body.model.instructions[index];
-        if !pending.is_empty() {
-            let counted = Control::bit(timing.limited_scoreboard);
-            let waits = body.controls[index].wait;
-            if waits | counted != 0 {
-                pending.retain(|own| {
-                    own.scoreboards & (waits | if own.younger >= timing.limit { counted } else { 0 }) == 0
-                });
-            }
-            let touches = body
-                .model
-                .accesses(index)
-                .iter()
-                .fold(filter_bit(FENCE), |bits, access| bits | filter_bit(access.reg));
-            let drains = timing.has(abi::TIMING_IS_BOUNDARY) || policy.drains(index);
-            if timing.has(abi::TIMING_TAKES_WAITS)
-                && (drains || touches & *filter != 0 || timing.has(abi::TIMING_ORDERS_OTHERS))
-            {
-                self.wait(body, policy, index, pending, drains);
-                *filter = pending.iter().fold(0, |filter, own| filter | filter_bit(own.register));
-            }
-        }
-
-        let (control, accesses) = (body.controls[index], body.model.accesses(index));
-        let scoreboards = self.own_scoreboards(control);
-        let is_own =
-            |access: &&abi::Access| access.is_late() && access.writes() == (self.side == Side::Results);
-        let is_fence = timing.has(abi::TIMING_IS_AWAITED)
-            && timing.has(abi::TIMING_TAKES_WRITE_SCOREBOARD) == (self.side == Side::Results);
-        let may_acquire = timing.has(abi::TIMING_MAY_ACQUIRE) && self.side == Side::Results;
-        let registers = accesses
-            .iter()
-            .filter(is_own)
-            .map(|access| (access.reg, access.side()))
-            .chain(is_fence.then_some((FENCE, abi::SIDE_RESULT)))
-            .chain(may_acquire.then_some((ACQUIRE, abi::SIDE_RESULT)));
-        if scoreboards != 0 {
-            for own in pending.iter_mut().filter(|own| own.is_in_order && self.covers(body, own, index)) {
-                if own.scoreboards & scoreboards & body.named != 0 {
-                    own.younger = MOST_YOUNGER.min(own.younger + 1);
-                }
-                if self.inherits {
-                    own.scoreboards |= scoreboards;
-                }
-            }
-        }
-        for (register, side) in registers {
-            // This one's being done will imply the earlier one's, and the same orders hold for both.
-            let is_implied = |own: &Pending| {
-                let earlier = own.instruction as usize;
-                own.register == register
-                    && (earlier == index
-                        || self.inherits
-                            && own.is_in_order
-                            && body.model.instructions[earlier].operation == timing.operation
-                            && self.covers(body, own, index))
-            };
-            if filter_bit(register) & *filter != 0 {
-                pending.retain(|own| !is_implied(own));
-            }
-            pending.push(Pending {
-                instruction: index as u32,
-                register,
-                side,
-                scoreboards,
-                younger: 0,
-                guard_holds: true,
-                is_in_order: true,
-            });
-            *filter |= filter_bit(register);
-        }
-        for changed in
-            accesses.iter().filter(|access| access.writes() && access.file() >= abi::FILE_PREDICATE)
+    /// The part of an instruction's control field that names the scoreboard to wait for.
+    fn scoreboard_field<'b>(&self, body: &'b mut Body<'_>, index: usize) -> &'b mut u8 {
+        if self.side == Side::Sources && body.model.instructions[index].has(abi::TIMING_TAKES_READ_SCOREBOARD)
         {
-            pending.iter_mut().for_each(|own| {
-                own.guard_holds &= body.model.instructions[own.instruction as usize].guard != changed.reg
-            });
+            &mut body.controls[index].read
+        } else {
+            &mut body.controls[index].write
         }
-    }
-
-    /// Makes instruction `index` wait for all that is in its way, the youngest first.
-    fn wait(
-        &self,
-        body: &mut Body<'_>,
-        policy: &mut impl Policy,
-        index: usize,
-        pending: &mut Vec<Pending>,
-        drains: bool,
-    ) {
-        while let Some(&own) = pending.iter().rfind(|own| drains || self.is_in_the_way(body, own, index)) {
-            let producer = own.instruction as usize;
-            let control = body.controls[producer];
-            let takes_read = self.side == Side::Sources
-                && body.model.instructions[producer].has(abi::TIMING_TAKES_READ_SCOREBOARD);
-            let mut board = if takes_read { control.read } else { control.write };
-            if board == NO_SCOREBOARD {
-                board = policy.allocate(body, producer, index, pending);
-                *if takes_read {
-                    &mut body.controls[producer].read
-                } else {
-                    &mut body.controls[producer].write
-                } = board;
-            }
-            body.controls[index].wait |= Control::bit(board);
-            let block = body.blocks.partition_point(|block| block.instructions.end as usize <= producer);
-            // Within a block the order of issue is known, unless a loop has come round to between the two.
-            let follows = |earlier: usize| {
-                body.range(block).contains(&earlier)
-                    && earlier < producer
-                    && !(earlier < index && index <= producer)
-            };
-            pending.retain(|other| {
-                let earlier = other.instruction as usize;
-                let is_implied = self.inherits && follows(earlier) && self.covers(body, other, producer);
-                earlier != producer
-                    && !is_implied
-                    && (other.scoreboards | self.own_scoreboards(body.controls[earlier]))
-                        & Control::bit(board)
-                        == 0
-            });
-        }
-    }
-
-    fn is_in_the_way(&self, body: &Body<'_>, own: &Pending, index: usize) -> bool {
-        let timing = &body.model.instructions[index];
-        if own.register == FENCE || own.register == ACQUIRE && timing.has(abi::TIMING_ENDS_ACQUIRE) {
-            return true;
-        }
-        if timing.has(abi::TIMING_ORDERS_OTHERS) && !own.is_proven(body, abi::ORDER_PASS, index) {
-            return true;
-        }
-        let clashes = |access: &abi::Access| {
-            if access.reg != own.register {
-                return false;
-            }
-            // Threads with opposite guards still share their uniform registers.
-            let is_private = matches!(access.file(), abi::FILE_GENERAL | abi::FILE_PREDICATE);
-            let is_opposite =
-                own.guard_holds && body.model.instructions[own.instruction as usize].excludes(timing);
-            if is_private && is_opposite && own.is_proven(body, abi::ORDER_EXCLUDE, index) {
-                return false;
-            }
-            if !access.writes() {
-                return self.side == Side::Results;
-            }
-            let is_queued = self.trusts_order && own.is_in_order && access.is_late();
-            !(is_queued && own.is_proven(body, abi::ORDER_OVERWRITE, index))
-        };
-        body.model.accesses(index).iter().any(clashes)
     }
 }
 
-/// Weakens `entry` until it allows for `other` too, and says whether that changed it. Both are sorted.
-fn merge(entry: &mut Vec<Pending>, other: &[Pending]) -> bool {
-    let (known, mut is_changed) = (entry.len(), false);
-    for &new in other {
-        match entry[..known]
-            .binary_search_by_key(&(new.instruction, new.register), |own| (own.instruction, own.register))
-        {
-            Ok(place) => {
-                let old = entry[place];
-                entry[place] = Pending {
-                    scoreboards: old.scoreboards & new.scoreboards,
-                    younger: old.younger.min(new.younger),
-                    guard_holds: old.guard_holds && new.guard_holds,
-                    is_in_order: old.is_in_order && new.is_in_order,
-                    ..old
-                };
-                is_changed |= entry[place] != old;
+/// Removes what instruction `index` waits for already, by its control field or as a `DEPBAR`.
+fn apply_existing_waits(body: &Body<'_>, index: usize, in_flight: &mut InFlight) {
+    let timing = &body.model.instructions[index];
+    let waited = body.controls[index].wait;
+    let limited = Control::bit(timing.limited_scoreboard);
+    if waited | limited == 0 {
+        return;
+    }
+    in_flight.accesses.retain(|pending| {
+        // A `DEPBAR` lets only the youngest `limit` operations on its scoreboard remain.
+        let is_beyond_limit = pending.scoreboards & limited != 0 && pending.younger >= timing.limit;
+        pending.scoreboards & waited == 0 && !is_beyond_limit
+    });
+}
+
+/// After a write of `P0`, a later `@!P0` no longer excludes an earlier `@P0`.
+fn forget_changed_guards(body: &Body<'_>, index: usize, in_flight: &mut InFlight) {
+    for access in body.model.accesses(index) {
+        if !access.writes() || access.file() < abi::FILE_PREDICATE {
+            continue;
+        }
+        for pending in &mut in_flight.accesses {
+            if body.model.instructions[pending.instruction as usize].guard == access.reg {
+                pending.guard_holds = false;
             }
-            Err(_) => entry.push(new),
         }
     }
-    if entry.len() > known {
-        entry.sort_unstable_by_key(|own| (own.instruction, own.register));
-    }
-    is_changed || entry.len() > known
+}
+
+/// Whether there is evidence for one of the `ORDER_` relaxations, between `pending` and instruction `later`.
+fn is_proven(body: &Body<'_>, relaxation: u16, pending: &Pending, later: usize) -> bool {
+    body.model.order(pending.instruction as usize, later).proven & (relaxation << pending.side) != 0
 }

@@ -3,7 +3,7 @@
 use warpld_plugin::Link;
 use warpld_plugin::abi::{self, Setting};
 
-type Knob = Setting<'static>;
+pub type Knob = Setting<'static>;
 
 const fn knob(name: &'static str, default: bool, help: &'static str) -> Knob {
     Setting::new(name, abi::TYPE_BOOL, help).or(if default { "true" } else { "false" })

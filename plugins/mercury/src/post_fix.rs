@@ -1,6 +1,6 @@
 //! `post-fix`: gives an edited function the end that ptxas gives its own.
 
-use warpld_plugin::abi::{self, NewInstruction};
+use warpld_plugin::abi;
 use warpld_plugin::{Info, Link, Pass, Result};
 
 use crate::body::Body;
@@ -20,19 +20,29 @@ impl Pass for PostFix {
         if link.functions()[function].flags & abi::IS_EDITED == 0 || link.why_immovable(function).is_some() {
             return Ok(());
         }
-        let (code, padding) = (link.instructions(function), Body::new(link).padding());
+        let code = link.instructions(function);
+        let padding = Body::new(link).padding();
         let has_trap = code.with_ids().skip(padding).any(|(index, instruction)| instruction.target == index);
         let nops =
             code.iter().skip(padding).filter(|instruction| instruction.mnemonic.get() == b"NOP").count();
-        let missing = if link.arch().get() == b"sm_75" { 0 } else { LEAST_PADDING.saturating_sub(nops) };
-        let mut lines = if has_trap { String::new() } else { "BRA 0x0 ; {stall=0}\n".into() };
-        lines.extend(std::iter::repeat_n("NOP ; {stall=0}\n", missing));
-        let new: Vec<NewInstruction> = link.assemble_lines(&lines)?;
-        match (has_trap || nops == 0, code.len().checked_sub(1)) {
-            _ if new.is_empty() => {}
-            (true, Some(last)) => link.insert(function, last as u32, abi::PLACE_AFTER, &new),
-            (false, Some(_)) => link.insert(function, padding as u32, abi::PLACE_BEFORE, &new),
-            (_, None) => {}
+
+        let mut lines = String::new();
+        if !has_trap {
+            // Addresses count from the first new instruction, so this branches to itself.
+            lines += "BRA 0x0 ; {stall=0}\n";
+        }
+        if link.arch().get() != b"sm_75" {
+            lines += &"NOP ; {stall=0}\n".repeat(LEAST_PADDING.saturating_sub(nops));
+        }
+        let new = link.assemble_lines(&lines)?;
+        if new.is_empty() || code.is_empty() {
+            return Ok(());
+        }
+        if !has_trap && nops != 0 {
+            // The branch must come before the `NOP`s that are there.
+            link.insert(function, padding as u32, abi::PLACE_BEFORE, &new);
+        } else {
+            link.insert(function, code.len() as u32 - 1, abi::PLACE_AFTER, &new);
         }
         Ok(())
     }

@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use warpld_plugin::abi::{Control, Fact};
+use warpld_plugin::abi::{Control, Fact, NO_SCOREBOARD};
 
 use crate::body::Body;
+use crate::hardware::SCOREBOARDS;
 
 /// From `decode` to `encode`: a [`Cost`].
 pub const COST: Fact<'static> = Fact::new("input-cost", 1);
+/// The model has no time for a late read, so each is taken to last this long.
+const READ_CYCLES: u64 = 12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -19,14 +22,18 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(body: &Body<'_>) -> Self {
-        const READ_CYCLES: u64 = 12;
-        let (mut cost, mut done) = (Self::default(), [0; 8]);
+        let mut cost = Self::default();
+        // The cycle at which each scoreboard is zero again. Nothing waits for the entry of `NO_SCOREBOARD`.
+        let mut idle_at = [0; NO_SCOREBOARD as usize + 1];
         for (control, timing) in body.controls.iter().zip(&body.model.instructions) {
-            let waited = (0..6).filter(|&board| control.wait & Control::bit(board) != 0);
-            cost.cycles = waited.map(|board| done[usize::from(board)]).fold(cost.cycles, u64::max);
-            for (board, cycles) in [(control.write, timing.cycles.into()), (control.read, READ_CYCLES)] {
-                done[usize::from(board)] = done[usize::from(board)].max(cost.cycles + cycles);
+            for board in 0..SCOREBOARDS {
+                if control.wait & Control::bit(board) != 0 {
+                    cost.cycles = cost.cycles.max(idle_at[usize::from(board)]);
+                }
             }
+            let (write, read) = (usize::from(control.write), usize::from(control.read));
+            idle_at[write] = idle_at[write].max(cost.cycles + u64::from(timing.cycles));
+            idle_at[read] = idle_at[read].max(cost.cycles + READ_CYCLES);
             cost.stalls += u64::from(control.stall);
             cost.waits += u64::from(control.wait.count_ones());
             cost.cycles += u64::from(control.stall);
@@ -44,16 +51,18 @@ impl Cost {
     }
 }
 
-/// Before and after.
-pub struct Change(pub Cost, pub Cost);
+pub struct Change {
+    pub before: Cost,
+    pub after: Cost,
+}
 
 impl fmt::Display for Change {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(old, new) = self;
+        let Self { before, after } = self;
         write!(
             out,
             "stalls {} -> {}, waits {} -> {}, modelled cycles {} -> {}",
-            old.stalls, new.stalls, old.waits, new.waits, old.cycles, new.cycles
+            before.stalls, after.stalls, before.waits, after.waits, before.cycles, after.cycles
         )
     }
 }
