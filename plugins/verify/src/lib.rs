@@ -6,6 +6,7 @@
 mod batches;
 mod code;
 mod late;
+mod reuse;
 mod timed;
 
 use warpld_plugin::abi::{self, Descriptor};
@@ -43,37 +44,41 @@ impl Pass for Verify {
         Info::for_each_function("verify", "Checks the code for hazards").emits(&[HAZARD, UNCHECKED]);
 
     fn run(link: &Link<'_>) -> Result {
-        let (function, code) = (link.function(), Code::new(link));
-        let mut hazards = Vec::new();
-        late::check(&code, &mut hazards);
-        batches::check(&code, &mut hazards);
-        timed::check(&code, &mut hazards);
-        hazards.sort_by_key(|hazard| (hazard.consumer, hazard.producer));
-        hazards.dedup_by_key(|hazard| (hazard.consumer, hazard.producer));
-
-        let offset = |index: usize| (index * size_of::<abi::Word>()) as u64;
-        let show = |index: usize| {
-            format!(
-                "'{}' at {:#x}",
-                link.print(link.words(function)[index as u32], index as u32),
-                offset(index)
-            )
-        };
+        let function = link.function();
         let name = || link.functions()[function].name;
-        for Hazard { producer, consumer, what, remedy } in hazards {
-            let text =
-                format!("hazard in '{}': {} {what} {}\n{remedy}", name(), show(consumer), show(producer));
-            link.emit_at(HAZARD, function, offset(consumer), text);
+        let code = Code::new(link);
+        for Hazard { producer, consumer, what, remedy } in find_hazards(&code) {
+            let (earlier, later) = (describe(link, producer), describe(link, consumer));
+            let text = format!("hazard in '{}': {later} {what} {earlier}\n{remedy}", name());
+            link.emit_at(HAZARD, function, offset_of(consumer), text);
         }
         // The host counts these even where it does not show them.
-        if let Some(index) = code.first_dead_end {
-            link.emit_at(
-                UNCHECKED,
-                function,
-                offset(index),
-                format!("in '{}', {} is not checked", name(), show(index)),
-            );
+        if let Some(index) = code.first_dead_end() {
+            let text = format!("in '{}', {} is not checked", name(), describe(link, index));
+            link.emit_at(UNCHECKED, function, offset_of(index), text);
         }
         Ok(())
     }
+}
+
+/// In the order of their consumers, and for each pair of instructions only the first that a check finds.
+fn find_hazards(code: &Code<'_>) -> Vec<Hazard> {
+    let mut hazards = Vec::new();
+    late::check(code, &mut hazards);
+    batches::check(code, &mut hazards);
+    reuse::check(code, &mut hazards);
+    timed::check(code, &mut hazards);
+    hazards.sort_by_key(|hazard| (hazard.consumer, hazard.producer));
+    hazards.dedup_by_key(|hazard| (hazard.consumer, hazard.producer));
+    hazards
+}
+
+fn offset_of(index: usize) -> u64 {
+    (index * size_of::<abi::Word>()) as u64
+}
+
+/// As in `'MOV R0, RZ' at 0x40`.
+fn describe(link: &Link<'_>, index: usize) -> String {
+    let word = link.words(link.function())[index as u32];
+    format!("'{}' at {:#x}", link.print(word, index as u32), offset_of(index))
 }
