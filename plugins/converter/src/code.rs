@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use warpld_plugin::abi::{self, Instruction, Registers};
+use warpld_plugin::abi::{self, Access, Instruction, Registers, Word};
 use warpld_plugin::{BasicBlock, Link, Rows, Timings};
 
 /// They read or write more than their operands say, or their place in the code matters.
@@ -11,13 +11,18 @@ const IMPURE: [&str; 14] = [
     "CREDUX", "FSWZADD", "LEPC", "NOP", "P2R", "R2P", "R2UR", "ULDC", "ULEPC", "UP2UR", "UR2UP", "VOTE",
     "VOTEU", "UCLEA",
 ];
-const EVERY: Registers = Registers {
+/// `P0` to `P6`. The eighth is the constant `PT`.
+const ALL_PREDICATES: u8 = 0x7f;
+/// What code outside the function is taken to need.
+const EVERY_REGISTER: Registers = Registers {
     general: [u64::MAX; 4],
     uniform: [u64::MAX; 4],
-    predicates: 0x7f,
-    uniform_predicates: 0x7f,
+    predicates: ALL_PREDICATES,
+    uniform_predicates: ALL_PREDICATES,
     barriers: u16::MAX,
 };
+/// Registers are numbered as in an `Access`: this many times the code of the file, plus the number in it.
+pub const REGISTERS_PER_FILE: u16 = 256;
 /// Debuggers and spills count on it, whether or not the code reads it.
 pub const STACK_POINTER: u16 = 1;
 
@@ -40,45 +45,63 @@ impl<'a> Code<'a> {
         {
             return None;
         }
-        let relocated =
-            link.relocations(link.functions()[function].section).iter().map(|relocation| relocation.offset);
-        // Any word of an attribute may be the offset of an instruction that it describes.
-        let listed = link
-            .attributes(function)
-            .iter()
-            .flat_map(|record| record.payload.get().as_chunks().0)
-            .map(|&word| u32::from_le_bytes(word).into());
-        let fixed: HashSet<u64> = relocated.chain(listed).collect();
-        let is_pure = |(index, instruction): (u32, &Instruction<'_>)| {
-            let accesses = model.accesses(index as usize);
-            matches!(
-                instruction.unit,
-                abi::CLASS_INTEGER | abi::CLASS_MULTIPLY | abi::CLASS_HALF | abi::CLASS_UNIFORM
-            ) && !IMPURE.iter().any(|name| name.as_bytes() == instruction.mnemonic.get())
-                && accesses.iter().any(abi::Access::writes)
-                && !accesses
-                    .iter()
-                    .any(|access| access.is_late() || access.writes() && access.reg == STACK_POINTER)
-                && !fixed.contains(&(u64::from(index) * size_of::<abi::Word>() as u64))
-        };
-        let is_pure = instructions.with_ids().map(is_pure).collect();
-        Some(Self {
-            instructions,
-            model,
-            blocks: link.blocks(function),
-            live: link.liveness(function, EVERY),
-            is_pure,
-        })
+        let referenced = referenced_offsets(link);
+        let mut is_pure = Vec::with_capacity(instructions.len());
+        for (index, instruction) in instructions.iter().enumerate() {
+            is_pure.push(
+                is_plain_arithmetic(instruction, model.accesses(index))
+                    && !referenced.contains(&offset_of(index)),
+            );
+        }
+        let live = link.liveness(function, EVERY_REGISTER);
+        Some(Self { instructions, model, blocks: link.blocks(function), live, is_pure })
     }
 
     pub fn range(block: &BasicBlock) -> Range<usize> {
         block.instructions.start as usize..block.instructions.end as usize
     }
 
+    pub fn word(&self, index: usize) -> Word {
+        self.instructions[index as u32].word
+    }
+
     /// Whether a register's value may be needed after a block.
     pub fn is_live_after(&self, block: &BasicBlock, register: u16) -> bool {
-        let mut starts = block.successors.iter().map(|&next| self.blocks[next as usize].instructions.start);
-        self.model.instructions[block.instructions.end as usize - 1].has(abi::TIMING_IS_BOUNDARY)
-            || starts.any(|start| self.live[start].contains((register >> 8).into(), (register & 0xff).into()))
+        if self.model.instructions[Self::range(block).end - 1].has(abi::TIMING_IS_BOUNDARY) {
+            return true;
+        }
+        let (file, number) = (register / REGISTERS_PER_FILE, register % REGISTERS_PER_FILE);
+        block.successors.iter().any(|&next| {
+            let start = self.blocks[next as usize].instructions.start;
+            self.live[start].contains(file.into(), number.into())
+        })
     }
+}
+
+pub fn offset_of(index: usize) -> u64 {
+    (index * size_of::<Word>()) as u64
+}
+
+/// The offsets in the function's code that a relocation or an attribute may refer to.
+fn referenced_offsets(link: &Link<'_>) -> HashSet<u64> {
+    let function = link.function();
+    let relocations = link.relocations(link.functions()[function].section);
+    let mut offsets: HashSet<u64> = relocations.iter().map(|relocation| relocation.offset).collect();
+    // Any word of an attribute may be the offset of an instruction that it describes.
+    for record in link.attributes(function).iter() {
+        for &word in record.payload.get().as_chunks().0 {
+            offsets.insert(u32::from_le_bytes(word).into());
+        }
+    }
+    offsets
+}
+
+fn is_plain_arithmetic(instruction: &Instruction<'_>, accesses: &[Access]) -> bool {
+    matches!(
+        instruction.unit,
+        abi::CLASS_INTEGER | abi::CLASS_MULTIPLY | abi::CLASS_HALF | abi::CLASS_UNIFORM
+    ) && !IMPURE.iter().any(|name| name.as_bytes() == instruction.mnemonic.get())
+        && accesses.iter().any(Access::writes)
+        && !accesses.iter().any(Access::is_late)
+        && !accesses.iter().any(|access| access.writes() && access.reg == STACK_POINTER)
 }

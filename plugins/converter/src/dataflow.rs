@@ -1,106 +1,175 @@
 //! Checks that a changed block computes what the old one did.
+//!
+//! Both blocks are run on symbols. A value is either what a register held at the start, or the result of an
+//! instruction of the old block for certain inputs. A move only hands its input on. Nothing needs to be known of what
+//! any other instruction computes.
+//!
+//! Invariant: values have the same number only if they are the same term. So the blocks are equivalent if their impure
+//! instructions get the same numbers in the same order, and each live register ends with the same number.
+//!
+//! ```text
+//!    old                new                values
+//! 0  MOV R1, R0         (removed)          R1 is a, the initial R0
+//! 1  FADD R1, R1, R1    FADD R1, R0, R0    in both, R1 is b, the result of 1 for [a, a]
+//! 2  STS [R4], R1       STS [R4], R1       in both, 2 has an effect with [the initial R4, b]
+//! ```
 
 use std::collections::HashMap;
 
 use warpld_plugin::abi::{self, Word};
 use warpld_plugin::{BasicBlock, Link, Result};
 
-use crate::code::Code;
+use crate::code::{Code, REGISTERS_PER_FILE, offset_of};
+use crate::moves::Move;
 
-/// An instruction of the new block: the old one that it stands for, and its word now.
-pub type Step = (usize, Word);
+/// An instruction of the new block.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Step {
+    /// The old instruction that it stands for.
+    pub index: usize,
+    pub word: Word,
+}
+
+impl Step {
+    pub fn unchanged(code: &Code<'_>, index: usize) -> Self {
+        Self { index, word: code.word(index) }
+    }
+}
+
+/// Fails if the steps `new` may leave anything else behind than `block` does.
+pub fn check(link: &Link<'_>, code: &Code<'_>, block: &BasicBlock, new: &[Step]) -> Result {
+    let old: Vec<_> = Code::range(block).map(|index| Step::unchanged(code, index)).collect();
+    if old == new {
+        return Ok(());
+    }
+    let mut terms = Terms::default();
+    let before = terms.run(link, code, &old);
+    let after = terms.run(link, code, new);
+    let mut is_same = before.effects == after.effects;
+    for &register in before.registers.keys().chain(after.registers.keys()) {
+        if code.is_live_after(block, register) {
+            is_same &= terms.value(&before, register) == terms.value(&after, register);
+        }
+    }
+    if is_same {
+        return Ok(());
+    }
+    let name = link.functions()[link.function()].name;
+    let offset = offset_of(Code::range(block).start);
+    Err(format!(
+        "the block at {offset:#x} of '{name}' would compute something else; this is a bug in the pass"
+    )
+    .into())
+}
+
+/// The number of a [`Term`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Value(u32);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Term {
     /// What a register holds when the block starts.
     Initial(u16),
-    /// The result with this number of an old instruction, given these inputs.
-    Result(usize, u32, Vec<u32>),
+    /// One of the results of an old instruction, given these inputs.
+    Result { instruction: usize, place: usize, inputs: Vec<Value> },
+}
+
+/// One run of an impure instruction.
+#[derive(PartialEq)]
+struct Effect {
+    instruction: usize,
+    inputs: Vec<Value>,
+}
+
+/// What a block has done so far.
+#[derive(Default)]
+struct Outcome {
+    effects: Vec<Effect>,
+    /// Only those that have been written.
+    registers: HashMap<u16, Value>,
 }
 
 /// Gives equal terms equal numbers.
 #[derive(Default)]
-struct Terms(HashMap<Term, u32>);
-
-/// The effects in order with their inputs, and the values of the registers that were written.
-#[derive(Default)]
-struct Outcome {
-    effects: Vec<(usize, Vec<u32>)>,
-    registers: HashMap<u16, u32>,
-}
-
-/// The source, if the instruction is an unguarded move from one general register to another.
-pub fn copy(link: &Link<'_>, word: Word) -> Option<(u16, u16)> {
-    let text = link.print(word, 0).replace(".reuse", "");
-    let operands = text.strip_prefix("MOV R").map(|rest| rest.split_once(", R"));
-    let (to, from) = operands
-        .or_else(|| text.strip_prefix("IMAD.MOV.U32 R").map(|rest| rest.split_once(", RZ, RZ, R")))??;
-    Some((to.parse().ok()?, from.parse().ok()?))
-}
+struct Terms(HashMap<Term, Value>);
 
 impl Terms {
-    fn number(&mut self, term: Term) -> u32 {
-        let next = self.0.len() as u32;
+    fn number(&mut self, term: Term) -> Value {
+        let next = Value(self.0.len() as u32);
         *self.0.entry(term).or_insert(next)
     }
 
-    fn value(&mut self, outcome: &Outcome, register: u16) -> u32 {
-        outcome.registers.get(&register).copied().unwrap_or_else(|| self.number(Term::Initial(register)))
+    fn value(&mut self, outcome: &Outcome, register: u16) -> Value {
+        match outcome.registers.get(&register) {
+            Some(&value) => value,
+            None => self.number(Term::Initial(register)),
+        }
     }
 
     fn run(&mut self, link: &Link<'_>, code: &Code<'_>, steps: &[Step]) -> Outcome {
         let mut outcome = Outcome::default();
-        for &(index, word) in steps {
-            let (mut reads, mut writes) = (Vec::new(), Vec::new());
-            for operand in link.operands(word).iter().filter(|operand| operand.kind == abi::OPERAND_REGISTER)
-            {
-                let first = (operand.file << 8) as u16 + operand.value as u16;
-                reads.extend(first..first + operand.reads as u16);
-                writes.extend(first..first + operand.writes as u16);
-            }
-            if !code.is_pure[index] {
-                // These include the predicates that `PR` stands for.
-                let packed =
-                    code.model.accesses(index).iter().filter(|access| access.file() >= abi::FILE_PREDICATE);
-                packed.for_each(|access| {
-                    if access.writes() { &mut writes } else { &mut reads }.push(access.reg)
-                });
-            }
-            let inputs: Vec<_> = reads.iter().map(|&register| self.value(&outcome, register)).collect();
-            if let Some((to, _)) = copy(link, word).filter(|_| code.is_pure[index]) {
-                outcome.registers.insert(to, inputs[0]);
-                continue;
-            }
-            let is_guarded = code.model.instructions[index].guard != abi::NO_REGISTER;
-            for (number, &register) in (0..).zip(&writes) {
-                let kept = is_guarded.then(|| self.value(&outcome, register));
-                let result =
-                    self.number(Term::Result(index, number, inputs.iter().copied().chain(kept).collect()));
-                outcome.registers.insert(register, result);
-            }
-            outcome.effects.extend((!code.is_pure[index]).then_some((index, inputs)));
+        for &step in steps {
+            self.run_step(link, code, step, &mut outcome);
         }
         outcome
     }
+
+    fn run_step(&mut self, link: &Link<'_>, code: &Code<'_>, step: Step, outcome: &mut Outcome) {
+        let instruction = step.index;
+        let used = UsedRegisters::of(link, code, step);
+        let inputs: Vec<_> = used.reads.iter().map(|&register| self.value(outcome, register)).collect();
+        if code.is_pure[instruction]
+            && let Some(copy) = Move::of(link, step.word)
+        {
+            outcome.registers.insert(copy.to, inputs[0]);
+            return;
+        }
+        let is_guarded = code.model.instructions[instruction].guard != abi::NO_REGISTER;
+        for (place, &register) in used.writes.iter().enumerate() {
+            let mut inputs = inputs.clone();
+            // Where the guard is false, the register keeps its value.
+            if is_guarded {
+                inputs.push(self.value(outcome, register));
+            }
+            let result = self.number(Term::Result { instruction, place, inputs });
+            outcome.registers.insert(register, result);
+        }
+        if !code.is_pure[instruction] {
+            outcome.effects.push(Effect { instruction, inputs });
+        }
+    }
 }
 
-pub fn check(link: &Link<'_>, code: &Code<'_>, block: &BasicBlock, new: &[Step]) -> Result {
-    let old: Vec<_> = Code::range(block).map(|index| (index, code.instructions[index as u32].word)).collect();
-    if old == new {
-        return Ok(());
+#[derive(Default)]
+struct UsedRegisters {
+    reads: Vec<u16>,
+    writes: Vec<u16>,
+}
+
+impl UsedRegisters {
+    /// They come from the word, since the model knows only the old instruction's.
+    fn of(link: &Link<'_>, code: &Code<'_>, step: Step) -> Self {
+        let mut used = Self::default();
+        for operand in link.operands(step.word).iter() {
+            if operand.kind == abi::OPERAND_REGISTER {
+                let first = operand.file as u16 * REGISTERS_PER_FILE + operand.value as u16;
+                used.reads.extend(first..first + operand.reads as u16);
+                used.writes.extend(first..first + operand.writes as u16);
+            }
+        }
+        if code.is_pure[step.index] {
+            return used;
+        }
+        // These include the predicates that `PR` stands for.
+        for access in
+            code.model.accesses(step.index).iter().filter(|access| access.file() >= abi::FILE_PREDICATE)
+        {
+            if access.writes() {
+                used.writes.push(access.reg);
+            } else {
+                used.reads.push(access.reg);
+            }
+        }
+        used
     }
-    let mut terms = Terms::default();
-    let [before, after] = [&old[..], new].map(|steps| terms.run(link, code, steps));
-    let mut written = before.registers.keys().chain(after.registers.keys());
-    let differs = |&register: &u16| {
-        code.is_live_after(block, register) && terms.value(&before, register) != terms.value(&after, register)
-    };
-    if before.effects != after.effects || written.any(differs) {
-        let (name, offset) = (link.functions()[link.function()].name, old[0].0 * size_of::<Word>());
-        return Err(format!(
-            "the block at {offset:#x} of '{name}' would compute something else; this is a bug in the pass"
-        )
-        .into());
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ mod code;
 mod copy_prop;
 mod dataflow;
 mod dce;
+mod moves;
 mod swap;
 
 pub use copy_prop::CopyProp;

@@ -1,10 +1,24 @@
 //! `swap`: exchanges independent neighbours where that lowers the modelled cycles.
+//!
+//! Each instruction in turn is tried in the places just above it, and goes to the one where the code around it is
+//! fastest. It passes only pure instructions that it shares no written register with. A block's new order is kept only
+//! if the whole block gains.
+//!
+//! Invariant: two instructions keep their order if either writes a register that the other uses.
+//!
+//! ```text
+//! before             after
+//! FADD R1, R0, R0    FADD R1, R0, R0
+//! FMUL R2, R1, R1    FADD R3, R4, R4    it fills a cycle in which the FMUL would only wait for R1
+//! FADD R3, R4, R4    FMUL R2, R1, R1
+//! ```
 
 use warpld_plugin::abi::Fact;
 use warpld_plugin::{Info, Link, Pass, Result};
 
 use crate::code::Code;
-use crate::{CHANGES, STATISTICS, dataflow, report};
+use crate::dataflow::{self, Step};
+use crate::{CHANGES, STATISTICS, report};
 
 /// How many instructions on either side of an exchange are timed.
 const WINDOW: usize = 12;
@@ -21,7 +35,8 @@ impl Pass for Swap {
         .emits(&[CHANGES]);
 
     fn run(link: &Link<'_>) -> Result {
-        let (Some(code), mut saved) = (Code::new(link), 0) else { return Ok(()) };
+        let Some(code) = Code::new(link) else { return Ok(()) };
+        let mut saved = 0;
         for block in &code.blocks {
             let old: Vec<_> = Code::range(block).collect();
             let new = reorder(&code, old.clone());
@@ -33,11 +48,12 @@ impl Pass for Swap {
                 continue;
             }
             saved += gain;
-            let steps: Vec<_> =
-                new.iter().map(|&index| (index, code.instructions[index as u32].word)).collect();
+            let steps: Vec<_> = new.iter().map(|&index| Step::unchanged(&code, index)).collect();
             dataflow::check(link, &code, block, &steps)?;
-            for (&place, &(_, word)) in old.iter().zip(&steps).filter(|(place, (index, _))| *place != index) {
-                link.replace_word(link.function(), place as u32, word);
+            for (place, step) in Code::range(block).zip(steps) {
+                if step.index != place {
+                    link.replace_word(link.function(), place as u32, step.word);
+                }
             }
         }
         report(link, saved, "modelled cycles saved");
@@ -45,52 +61,66 @@ impl Pass for Swap {
     }
 }
 
-/// The cycles from one instruction to a later one, if they share a register that either writes.
-fn dependence(code: &Code<'_>, earlier: usize, later: usize) -> Option<u8> {
-    let pairs = code
-        .model
-        .accesses(earlier)
-        .iter()
-        .flat_map(|one| code.model.accesses(later).iter().map(move |other| (one, other)));
-    let conflicts = pairs.filter(|(one, other)| one.reg == other.reg && (one.writes() || other.writes()));
-    conflicts.map(|(one, other)| code.model.latency(one.kind, other.kind).safe).max()
+fn reorder(code: &Code<'_>, mut order: Vec<usize>) -> Vec<usize> {
+    for place in 1..order.len() {
+        let best = best_place(code, &order, place);
+        order[best..=place].rotate_right(1);
+    }
+    order
+}
+
+/// Where the instruction at `place` of `order` should go. Of equally good places, it takes the nearest.
+fn best_place(code: &Code<'_>, order: &[usize], place: usize) -> usize {
+    let mut highest = place;
+    while highest > place.saturating_sub(REACH) && can_exchange(code, order[highest - 1], order[place]) {
+        highest -= 1;
+    }
+    if highest == place {
+        return place;
+    }
+    let start = place.saturating_sub(WINDOW);
+    let window = &order[start..order.len().min(place + WINDOW)];
+    let cycles_if_moved_to = |&target: &usize| {
+        let mut tried = window.to_vec();
+        tried[target - start..=place - start].rotate_right(1);
+        cycles(code, &tried)
+    };
+    (highest..=place).rev().min_by_key(cycles_if_moved_to).unwrap_or(place)
+}
+
+fn can_exchange(code: &Code<'_>, earlier: usize, later: usize) -> bool {
+    code.is_pure[earlier] && code.is_pure[later] && dependence(code, earlier, later).is_none()
 }
 
 /// When the last of them issues, counting stalls alone.
 fn cycles(code: &Code<'_>, order: &[usize]) -> usize {
-    let mut times: Vec<usize> = Vec::with_capacity(order.len());
+    let mut issue_times: Vec<usize> = Vec::with_capacity(order.len());
     for (place, &later) in order.iter().enumerate() {
-        let ready = |before: usize| {
-            let (first, second) = (&code.model.instructions[order[before]], &code.model.instructions[later]);
-            let apart = code.model.latency(first.kind, second.kind).safe.max(first.stall.safe);
-            times[before] + usize::from(dependence(code, order[before], later).unwrap_or(0).max(apart))
-        };
-        times.push((place.saturating_sub(WINDOW)..place).map(ready).max().unwrap_or(0));
+        let mut time = 0;
+        for before in place.saturating_sub(WINDOW)..place {
+            time = time.max(issue_times[before] + usize::from(distance(code, order[before], later)));
+        }
+        issue_times.push(time);
     }
-    times.last().copied().unwrap_or(0)
+    issue_times.last().copied().unwrap_or(0)
 }
 
-fn reorder(code: &Code<'_>, mut order: Vec<usize>) -> Vec<usize> {
-    for place in 1..order.len() {
-        let moved = order[place];
-        let can_pass = |&before: &usize| {
-            code.is_pure[moved]
-                && code.is_pure[order[before]]
-                && dependence(code, order[before], moved).is_none()
-        };
-        let targets: Vec<_> = (place.saturating_sub(REACH)..place).rev().take_while(can_pass).collect();
-        if targets.is_empty() {
-            continue;
+/// The cycles that must pass from one instruction to a later one.
+fn distance(code: &Code<'_>, earlier: usize, later: usize) -> u8 {
+    let (first, second) = (&code.model.instructions[earlier], &code.model.instructions[later]);
+    let for_issuing = code.model.latency(first.kind, second.kind).safe.max(first.stall.safe);
+    for_issuing.max(dependence(code, earlier, later).unwrap_or(0))
+}
+
+/// The cycles from one instruction to a later one, if they share a register that either writes.
+fn dependence(code: &Code<'_>, earlier: usize, later: usize) -> Option<u8> {
+    let mut longest = None;
+    for first in code.model.accesses(earlier) {
+        for second in code.model.accesses(later) {
+            if first.reg == second.reg && (first.writes() || second.writes()) {
+                longest = longest.max(Some(code.model.latency(first.kind, second.kind).safe));
+            }
         }
-        let start = place.saturating_sub(WINDOW);
-        let window = &order[start..order.len().min(place + WINDOW)];
-        let cost = |&target: &usize| {
-            let mut tried = window.to_vec();
-            tried[target - start..=place - start].rotate_right(1);
-            cycles(code, &tried)
-        };
-        let best = [place].into_iter().chain(targets).min_by_key(cost).unwrap_or(place);
-        order[best..=place].rotate_right(1);
     }
-    order
+    longest
 }
