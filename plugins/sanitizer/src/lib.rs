@@ -2,13 +2,17 @@
 //!
 //! `docs/sanitizers.md` describes it.
 
+mod calls;
 mod hooks;
+mod redirect;
+
+use std::path::Path;
 
 use warpld_plugin::abi::{self, Descriptor, Setting};
 use warpld_plugin::{Info, Link, Pass, Result};
 
-/// EIATTR_SANITIZE, which is on every function of an instrumented object.
-const SANITIZE: u32 = 0x5c;
+use calls::is_instrumented;
+
 const KEPT_PREFIX: &[u8] = b"__cuda_sanitizer";
 
 const MIXED_TOOLKITS: Descriptor<'static> = Descriptor::new(
@@ -57,66 +61,66 @@ impl Pass for Sanitizer {
 
     fn run(link: &Link<'_>) -> Result {
         let runtime = link.option("runtime").as_paths().unwrap_or_default();
-        let instrumented = || {
-            link.modules()
-                .iter()
-                .filter(|module| module.function_count != 0 && is_instrumented(link, module.first_function))
-        };
         match link.stage() {
             abi::STAGE_LOADED => {
-                check_toolkits(link, instrumented());
-                runtime.into_iter().for_each(|path| link.add_input(path));
-            }
-            abi::STAGE_RESOLVED => {
-                hooks::redirect(link, || instrumented().next().map(|module| module.toolkit));
-                if link.option("keep-prefix").as_bool().unwrap_or(!runtime.is_empty()) {
-                    let kept = link
-                        .functions()
-                        .iter()
-                        .filter(|function| function.name.get().starts_with(KEPT_PREFIX));
-                    kept.for_each(|function| link.add_root(function.symbol));
+                check_toolkits(link);
+                for path in runtime {
+                    link.add_input(path);
                 }
             }
-            _ if link.is_shown(UNINSTRUMENTED) && instrumented().next().is_some() => {
-                list_uninstrumented(link, &runtime)
+            abi::STAGE_RESOLVED => {
+                redirect::as_requested(link);
+                if link.option("keep-prefix").as_bool().unwrap_or(!runtime.is_empty()) {
+                    keep_prefixed(link);
+                }
             }
-            _ => {}
+            _ => list_uninstrumented(link, &runtime),
         }
         Ok(())
     }
 }
 
-fn is_instrumented(link: &Link<'_>, function: u32) -> bool {
-    link.attributes(function).iter().any(|record| record.attribute == SANITIZE)
+fn instrumented_modules<'a>(link: &Link<'a>) -> impl Iterator<Item = &'a abi::Module<'a>> {
+    link.modules()
+        .iter()
+        .filter(|module| module.function_count != 0 && is_instrumented(link, module.first_function))
 }
 
-fn check_toolkits<'a>(link: &Link<'a>, mut instrumented: impl Iterator<Item = &'a abi::Module<'a>>) {
-    let Some(first) = instrumented.next() else { return };
-    let release = |module: &abi::Module<'_>| {
-        format!("'{}' is from CUDA {}.{}", module.name, module.toolkit / 10, module.toolkit % 10)
-    };
-    for other in instrumented.filter(|other| other.toolkit != first.toolkit) {
-        let (name, version) = (other.name, other.toolkit);
+fn check_toolkits(link: &Link<'_>) {
+    let mut modules = instrumented_modules(link);
+    let Some(first) = modules.next() else { return };
+    for other in modules.filter(|other| other.toolkit != first.toolkit) {
         let text = format!(
-            "Cannot link sanitized object '{name}' from version {version} with sanitized object from a different toolkit version ({})",
-            first.toolkit
+            "Cannot link sanitized object '{}' from version {} with sanitized object from a different toolkit version ({})",
+            other.name, other.toolkit, first.toolkit
         );
-        link.emit(MIXED_TOOLKITS, format!("{text}\n{}, and {}", release(first), release(other)));
+        link.emit(MIXED_TOOLKITS, format!("{text}\n{}, and {}", origin(first), origin(other)));
     }
 }
 
-fn list_uninstrumented(link: &Link<'_>, runtime: &[&std::path::Path]) {
-    for (id, function) in link
-        .functions()
-        .with_ids()
-        .filter(|&(id, function)| function.flags & abi::IS_LIVE != 0 && !is_instrumented(link, id))
-    {
-        let file = link.modules()[link.symbols()[function.symbol].module].name.to_string();
-        // A member of an archive is named after it.
-        if !runtime.iter().any(|path| {
-            file.strip_prefix(&*path.to_string_lossy())
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
-        }) {
+/// The toolkit 134 is CUDA 13.4.
+fn origin(module: &abi::Module<'_>) -> String {
+    format!("'{}' is from CUDA {}.{}", module.name, module.toolkit / 10, module.toolkit % 10)
+}
+
+fn keep_prefixed(link: &Link<'_>) {
+    for function in link.functions().iter() {
+        if function.name.get().starts_with(KEPT_PREFIX) {
+            link.add_root(function.symbol);
+        }
+    }
+}
+
+fn list_uninstrumented(link: &Link<'_>, runtime: &[&Path]) {
+    if !link.is_shown(UNINSTRUMENTED) || instrumented_modules(link).next().is_none() {
+        return;
+    }
+    for (id, function) in link.functions().with_ids() {
+        if function.flags & abi::IS_LIVE == 0 || is_instrumented(link, id) {
+            continue;
+        }
+        let file = calls::file_of(link, id).to_string();
+        if !runtime.iter().any(|path| comes_from(&file, path)) {
             link.emit_at(
                 UNINSTRUMENTED,
                 id,
@@ -125,4 +129,9 @@ fn list_uninstrumented(link: &Link<'_>, runtime: &[&std::path::Path]) {
             );
         }
     }
+}
+
+/// Whether a module is the file at `path`, or a member of that archive, which is named after it.
+fn comes_from(module: &str, path: &Path) -> bool {
+    module.strip_prefix(&*path.to_string_lossy()).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
 }
