@@ -2,8 +2,17 @@
 //!
 //! nvlink overlays variables in groups as large as their largest member, so a kernel whose variable
 //! is in a late group pays for all earlier ones. This pass takes the variables by rising offset and
-//! slides each down to the lowest place that is free in all of its kernels. Its old place is always
-//! free, so no variable moves up and no kernel grows.
+//! slides each down to the lowest place that is free in all of its kernels.
+//!
+//! Invariant: a variable's old place is always free, since those before it have only moved down. So no
+//! variable moves up and no kernel grows.
+//!
+//! ```text
+//! variable  size  kernels  before  after
+//! a         64    k1       0       0
+//! b         8     k2       0       0       it shares a group of 64 bytes with a
+//! c         8     k2       64      8       k2 needs 16 bytes, and not 72
+//! ```
 
 use std::ops::Range;
 
@@ -19,15 +28,16 @@ impl Pass for SharedPack {
     fn run(link: &Link<'_>) -> Result {
         let mut variables: Vec<_> = link.shared_variables().with_ids().collect();
         variables.sort_by_key(|(_, variable)| (variable.offset, variable.size));
+        // For each kernel, the bytes of the variables that have been placed.
         let mut taken: Vec<Vec<Range<u64>>> = vec![Vec::new(); link.kernels().len()];
         for (row, variable) in variables {
             let kernels = link.shared_users(row);
             let mut obstacles: Vec<_> = kernels.iter().flat_map(|&kernel| &taken[kernel as usize]).collect();
             obstacles.sort_unstable_by_key(|range| range.start);
             let offset = first_gap(&obstacles, variable.size, variable.align);
-            kernels
-                .iter()
-                .for_each(|&kernel| take(&mut taken[kernel as usize], offset..offset + variable.size));
+            for &kernel in kernels.iter() {
+                take(&mut taken[kernel as usize], offset..offset + variable.size);
+            }
             link.set_shared_offset(variable.symbol, offset);
         }
         Ok(())
