@@ -123,7 +123,7 @@ fn planted_faults_are_caught() {
             let [first, second] = [pair[0].1, pair[1].1];
             first.control().write.is_none()
                 && first.control().stall >= 4
-                && first.registers().1.intersects(&second.registers().0)
+                && first.registers().1.without(second.registers().0) != first.registers().1
         };
         let pairs: Vec<_> = code.windows(2).filter(feeds_next).collect();
         assert!(!pairs.is_empty());
