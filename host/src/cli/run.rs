@@ -9,7 +9,7 @@ use std::process::Command;
 use emulator::{Chip, FaultKind, Settings};
 use runtime::{Options, Report};
 
-use crate::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, catalogue, cause};
+use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, catalogue, cause};
 
 /// A shell's status for a program that a signal has ended is this plus the signal's number.
 const SIGNALLED: i32 = 128;
@@ -55,7 +55,7 @@ pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
         instruction_limit: arguments.instruction_limit.map_or(u64::MAX, NonZeroU64::get),
     };
     let mut command = Command::new(path);
-    crate::child::end_with_us(command.args(&arguments.command[1..]));
+    crate::base::child::end_with_us(command.args(&arguments.command[1..]));
     let (status, report) =
         runtime::run(&mut command, Options { chip: arguments.arch, settings }).map_err(|error| {
             diagnostics
