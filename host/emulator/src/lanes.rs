@@ -78,3 +78,22 @@ pub fn each_distinct<I: Copy + PartialEq, T: Copy + Default>(
     }
     results
 }
+
+/// Runs `compute` with the processor's fused multiply-add. Code for x86 at large makes a call for each lane instead.
+#[inline(always)]
+#[cfg_attr(
+    target_arch = "x86_64",
+    expect(unsafe_code, reason = "not every x86 processor has the instruction")
+)]
+pub fn with_fma<T>(compute: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "fma")]
+        fn compiled_for_it<T>(compute: impl FnOnce() -> T) -> T {
+            compute()
+        }
+        // SAFETY: this processor has it.
+        return unsafe { compiled_for_it(compute) };
+    }
+    compute()
+}

@@ -118,9 +118,16 @@ impl Memory {
 
     /// Like [`Memory::bytes_mut`], for a kernel.
     pub(crate) fn writable(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
-        let (start, region) = self.regions.range_mut(..=address).next_back()?;
-        let bytes = region.bytes.get_mut((address - start) as usize..)?.get_mut(..size);
-        bytes.filter(|_| region.is_writable)
+        let (start, bytes) = self.writable_region(address);
+        bytes.get_mut((address - start) as usize..)?.get_mut(..size)
+    }
+
+    /// Like [`Memory::window`]. It is also empty if kernels may not write to it.
+    pub(crate) fn writable_region(&mut self, address: u64) -> (u64, &mut [u8]) {
+        match self.regions.range_mut(..=address).next_back() {
+            Some((&start, region)) if region.is_writable => (start, &mut region.bytes),
+            _ => (0, &mut []),
+        }
     }
 
     /// Says why a kernel cannot access `address`.

@@ -22,7 +22,8 @@ extern "C" __global__ void subject(unsigned* words) {
     __shared__ unsigned tile[64];
     tile[threadIdx.x] = words[threadIdx.x] + threadIdx.x - 10;
     __syncthreads();
-    words[threadIdx.x] = tile[63 - threadIdx.x] + pick(words[100]);
+    words[threadIdx.x] = tile[63 - threadIdx.x];
+    words[threadIdx.x] += pick(words[100]);
 }"#;
 
 /// A cubin to plant faults in, and the launch that runs it.
@@ -185,11 +186,11 @@ fn faults_in_the_source_are_caught() {
     let kernels = [
         (
             "overrun",
-            "p[1020 + threadIdx.x] = 1;",
+            "if (threadIdx.x < 9) p[1020 + threadIdx.x] = 1;",
             &["at offset 4096 of an allocation of 4096 bytes", "thread (4,0,0)"][..],
         ),
         ("misaligned", "*(int*)((char*)p + p[0]) = 1;", &["which is misaligned"]),
-        ("host_memory", "**(int**)p = 1;", &["no allocation holds that address"]),
+        ("host_memory", "*(int*)(p[0] * 0x3f0000000000) = 1;", &["no allocation holds that address"]),
         ("constants", "p[0] = table[p[0] * 100];", &["c[0x3][0x320], but the cubin declares 16 bytes"]),
         ("freed", "int* volatile q = new int; delete q; *q = 1;", &["no allocation holds that address"]),
         ("recursion", "p[0] = deep(1000);", &["beyond its stack", "cudaLimitStackSize gives it 1024"]),
@@ -202,7 +203,7 @@ fn faults_in_the_source_are_caught() {
         ("spins", "while (*(volatile int*)p != 7) {}", &["polls memory that no running thread changes"]),
         (
             "counts",
-            "for (volatile int i = 0; i != -1; i += 2) {}",
+            "for (unsigned i = 0; i != p[0] + 1; i += 2) *(volatile int*)(p + 1) = i;",
             &["has not ended after 10000000 instructions"],
         ),
         ("textures", "p[0] = tex1Dfetch<int>(p[0], 0);", &["'TLD", "the emulator does not know TLD"]),

@@ -8,6 +8,10 @@ use emulator::Storage;
 use memmap2::MmapMut;
 
 const NAME_SIZE: usize = 96;
+/// Shared memory is wished to lie from here on, with gaps. So runs repeat, and an overrun hits no other allocation.
+const FIRST_SHARED_ADDRESS: u64 = 0x4000_0000_0000;
+/// No page is larger.
+const SHARED_GAP: u64 = 1 << 16;
 
 /// A call of a function of the runtime.
 pub struct Call {
@@ -44,6 +48,7 @@ pub enum Stream {
 pub struct Program<'s> {
     reader: &'s UnixStream,
     writer: BufWriter<&'s UnixStream>,
+    next_shared_address: u64,
     /// Its working folder.
     pub folder: PathBuf,
 }
@@ -56,6 +61,7 @@ impl<'s> Program<'s> {
         (peer.uid == rustix::process::geteuid()).then(|| Self {
             reader: stream,
             writer: BufWriter::new(stream),
+            next_shared_address: FIRST_SHARED_ADDRESS,
             folder,
         })
     }
@@ -146,11 +152,12 @@ impl<'s> Program<'s> {
     #[expect(unsafe_code, reason = "memory that another process can change has no safe type")]
     pub fn share(&mut self, size: u64) -> Option<(u64, Storage)> {
         let (file, path) = crate::preload::shared_file().ok()?;
-        file.set_len(size).ok()?;
+        file.set_len(size.max(1)).ok()?;
         // SAFETY: nothing shortens the file. The program can change its bytes meanwhile, as it can under a GPU, but
         // they are only ever copied out, and any value is valid.
         let bytes = unsafe { MmapMut::map_mut(&file) }.ok()?;
-        self.order_with(Order::Map, size.max(1), path.as_bytes()).ok()?;
+        self.order_with(Order::Map, self.next_shared_address, path.as_bytes()).ok()?;
+        self.next_shared_address += size.next_multiple_of(SHARED_GAP) + SHARED_GAP;
         let address = self.answer().ok().filter(|&address| address != 0)?;
         Some((address, Box::new(bytes)))
     }

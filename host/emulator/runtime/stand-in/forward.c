@@ -71,10 +71,10 @@ static void connect_once(void) {
     connected = getpid();
 }
 
-static word map(size_t size, size_t path_size) {
+static word map(word wish, size_t path_size) {
     char* path = receive_text(path_size);
     int file = open(path, O_RDWR | O_CLOEXEC);
-    void* address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void* address = mmap((void*)wish, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     free(path), close(file);
     return address == MAP_FAILED ? 0 : (word)address;
 }

@@ -2,10 +2,11 @@
 
 use sass::Control;
 
-use super::{Footprint, Late, Latencies, Port, Queue, Slot, SlotSet, Use};
+use super::{Footprint, Late, Latencies, Port, Queue, Slot, Use};
 use crate::FaultKind;
 use crate::fault::{Step, Stop};
-use crate::lanes::{ALL, Mask, first};
+use crate::lanes::{ALL, Mask, first, lanes_of};
+use crate::load::Code;
 
 /// A wait sees a scoreboard only so many cycles after the instruction that has set it.
 const SCOREBOARD_DELAY: u64 = 2;
@@ -18,26 +19,44 @@ const MOST_DISTINCT: usize = 64;
 const BOARDS: usize = 8;
 
 /// A late operation that may not have finished.
+#[derive(Clone, Copy)]
 struct Pending {
     index: u32,
     lanes: Mask,
     issued: u64,
     late: Late,
-    writes: SlotSet,
-    reads: SlotSet,
+    /// Whether its results, and its sources, are still out of bounds.
+    holds_results: bool,
+    holds_sources: bool,
     /// Each has one bit or none.
     write_board: u8,
     read_board: u8,
     may_acquire: bool,
 }
 
-/// The last write with a fixed latency to one register.
+impl Pending {
+    fn writes(&self, slot: Slot, code: &Code) -> bool {
+        let is_done_early = self.late.has_early_flag && slot.file().is_predicate() && !self.holds_sources;
+        let writes = &code.operation(self.index).footprint.writes;
+        self.holds_results && !is_done_early && writes.iter().any(|write| write.slot == slot)
+    }
+
+    fn reads(&self, slot: Slot, code: &Code) -> bool {
+        self.holds_sources && code.operation(self.index).footprint.late_reads.contains(&slot)
+    }
+}
+
+/// What is under way for one register.
 #[derive(Clone, Copy, Default)]
-struct TimedWrite {
+struct Register {
+    /// The last write with a fixed latency.
     issued: u64,
     index: u32,
     lanes: Mask,
     port: Port,
+    /// How many pending operations write it, and how many read it. Only where one is not zero are they looked at.
+    late_writes: u32,
+    late_reads: u32,
 }
 
 pub struct Flight {
@@ -49,11 +68,9 @@ pub struct Flight {
     pub copies_landed: u64,
     /// The oldest first.
     pending: Vec<Pending>,
-    pending_writes: SlotSet,
-    pending_reads: SlotSet,
     busy_boards: u8,
     board_cycles: [u64; BOARDS],
-    timed: Vec<TimedWrite>,
+    registers: Vec<Register>,
 }
 
 fn queue_bit(queue: Option<Queue>) -> u16 {
@@ -70,6 +87,21 @@ fn common_lanes(slot: Slot, earlier: Mask, later: Mask) -> Mask {
     if slot.is_uniform() && earlier != 0 { later } else { earlier & later }
 }
 
+/// Takes an operation's sources out of the counts, and its results too if those have come.
+fn let_go(registers: &mut [Register], pending: &mut Pending, results: bool, code: &Code) {
+    let footprint = &code.operation(pending.index).footprint;
+    if results && std::mem::take(&mut pending.holds_results) {
+        for write in &footprint.writes {
+            registers[write.slot.index()].late_writes -= 1;
+        }
+    }
+    if std::mem::take(&mut pending.holds_sources) {
+        for slot in &footprint.late_reads {
+            registers[slot.index()].late_reads -= 1;
+        }
+    }
+}
+
 impl Flight {
     pub fn new(registers: u32) -> Self {
         Self {
@@ -77,11 +109,9 @@ impl Flight {
             cycles: 0,
             copies_landed: 0,
             pending: Vec::new(),
-            pending_writes: SlotSet::default(),
-            pending_reads: SlotSet::default(),
             busy_boards: 0,
             board_cycles: [0; BOARDS],
-            timed: vec![TimedWrite::default(); Slot::count(registers)],
+            registers: vec![Register::default(); Slot::count(registers)],
         }
     }
 
@@ -91,15 +121,15 @@ impl Flight {
 
     /// Waits until the scoreboards of this mask are zero.
     #[inline]
-    pub fn wait(&mut self, boards: u8) {
+    pub fn wait(&mut self, boards: u8, code: &Code) {
         if boards & self.busy_boards != 0 {
             self.model_wait(boards);
-            self.release(boards, self.now.saturating_sub(SCOREBOARD_DELAY), None);
+            self.release(boards, self.now.saturating_sub(SCOREBOARD_DELAY), None, code);
         }
     }
 
     /// `DEPBAR`: waits until `board` counts at most `allowed` operations.
-    pub fn wait_for_all_but(&mut self, board: u8, allowed: usize) {
+    pub fn wait_for_all_but(&mut self, board: u8, allowed: usize, code: &Code) {
         let bit = 1 << board;
         let mut counted =
             self.pending.iter().rev().filter(|pending| (pending.write_board | pending.read_board) & bit != 0);
@@ -107,7 +137,7 @@ impl Flight {
             if allowed == 0 {
                 self.model_wait(bit);
             }
-            self.release(bit, newest, None);
+            self.release(bit, newest, None, code);
         }
     }
 
@@ -119,129 +149,120 @@ impl Flight {
     }
 
     fn model_wait(&mut self, boards: u8) {
-        for board in crate::lanes::lanes_of(boards.into()) {
+        for board in lanes_of(boards.into()) {
             self.cycles = self.cycles.max(self.board_cycles[board]);
         }
     }
 
     /// Ends what `boards` count among the operations up to `newest`, and all that lies before that in a queue.
     /// The operations of `drained` have read their sources in any case.
-    fn release(&mut self, boards: u8, newest: u64, drained: Option<Queue>) {
+    fn release(&mut self, boards: u8, newest: u64, drained: Option<Queue>, code: &Code) {
         let (mut finished_results, mut finished_sources) = (0, queue_bit(drained));
-        (self.pending_writes, self.pending_reads, self.busy_boards) = Default::default();
+        self.busy_boards = 0;
         for pending in self.pending.iter_mut().rev() {
             let boards = if pending.issued <= newest { boards } else { 0 };
             let (results, sources) = (queue_bit(pending.late.results), queue_bit(pending.late.sources));
             let is_finished = pending.write_board & boards != 0 || finished_results & results != 0;
             if is_finished {
                 finished_results |= results;
-                (pending.writes, pending.write_board, pending.may_acquire) = Default::default();
+                (pending.write_board, pending.read_board, pending.may_acquire) = (0, 0, false);
                 if pending.late.results == Some(Queue::Copies) {
                     self.copies_landed = self.copies_landed.max(pending.issued);
                 }
             }
             if is_finished || pending.read_board & boards != 0 || finished_sources & sources != 0 {
                 finished_sources |= sources;
-                pending.reads = SlotSet::default();
-                if pending.late.has_early_flag {
-                    pending.writes.remove_predicates();
-                }
+                let_go(&mut self.registers, pending, is_finished, code);
             }
             // The scoreboard counts it until it is waited for, so a later wait still covers its queue.
-            pending.read_board &= if is_finished { 0 } else { !boards };
-            self.pending_writes.add(&pending.writes);
-            self.pending_reads.add(&pending.reads);
+            pending.read_board &= !boards;
             self.busy_boards |= pending.write_board | pending.read_board;
         }
         self.pending.retain(|pending| {
-            pending.write_board | pending.read_board != 0
-                || !pending.writes.is_empty()
-                || !pending.reads.is_empty()
+            pending.write_board | pending.read_board != 0 || pending.holds_results || pending.holds_sources
         });
     }
 
     /// Checks an instruction that `active` lanes come to, and whose guard holds in `lanes`.
-    #[inline]
-    pub fn check(&self, footprint: &Footprint, active: Mask, lanes: Mask, latencies: &Latencies) -> Step {
+    #[inline(always)]
+    pub fn check(
+        &self,
+        footprint: &Footprint,
+        active: Mask,
+        lanes: Mask,
+        latencies: &Latencies,
+        code: &Code,
+    ) -> Step {
         if let Some(guard) = footprint.guard {
-            self.check_timed(guard, active, latencies)?;
-            if self.pending_writes.contains(guard.slot) {
-                self.check_late_read(guard.slot, active, None)?;
-            }
+            self.check_read(guard, active, latencies, code)?;
         }
         if lanes == 0 {
             return Ok(());
         }
         for &read in &footprint.reads {
-            self.check_timed(read, lanes, latencies)?;
+            self.check_read(read, lanes, latencies, code)?;
         }
-        let may_clash = self.pending_writes.meets(&footprint.read_set)
-            | self.pending_writes.meets(&footprint.write_set)
-            | self.pending_reads.meets(&footprint.write_set)
-            | footprint.completes_acquire;
-        if may_clash { self.check_late(footprint, lanes) } else { Ok(()) }
+        for write in &footprint.writes {
+            let register = &self.registers[write.slot.index()];
+            if register.late_writes | register.late_reads != 0 {
+                self.check_late_write(write.slot, footprint.late, lanes, code)?;
+            }
+        }
+        if footprint.completes_acquire { self.check_acquire(lanes) } else { Ok(()) }
     }
 
-    #[inline]
-    fn check_timed(&self, read: Use, lanes: Mask, latencies: &Latencies) -> Step {
-        let write = &self.timed[read.slot.index()];
+    #[inline(always)]
+    fn check_read(&self, read: Use, lanes: Mask, latencies: &Latencies, code: &Code) -> Step {
+        let register = &self.registers[read.slot.index()];
         let (distance, needed) =
-            (self.now - write.issued, latencies.between(read.slot.file(), write.port, read.port));
-        if distance >= needed.into() || common_lanes(read.slot, write.lanes, lanes) == 0 {
-            return Ok(());
+            (self.now - register.issued, latencies.between(read.file, register.port, read.port));
+        if distance < needed.into() && common_lanes(read.slot, register.lanes, lanes) != 0 {
+            return Err(too_soon(read.slot, distance, needed).after(register.index).in_lane(first(lanes)));
         }
-        Err(too_soon(read.slot, distance, needed).after(write.index).in_lane(first(lanes)))
+        if register.late_writes == 0 { Ok(()) } else { self.check_late_read(read, lanes, code) }
     }
 
-    fn check_late_read(&self, slot: Slot, lanes: Mask, forwarded: Option<Queue>) -> Step {
-        for pending in
-            self.pending.iter().filter(|pending| forwarded.is_none() || pending.late.results != forwarded)
-        {
-            let common = common_lanes(slot, pending.lanes, lanes);
-            if common != 0 && pending.writes.contains(slot) {
-                return Err(self.clash(format!("reads {slot}"), pending, true).in_lane(first(common)));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_late(&self, footprint: &Footprint, lanes: Mask) -> Step {
-        for read in &footprint.reads {
-            if self.pending_writes.contains(read.slot) {
-                // A product can add to the result of the one before, which the unit hands on itself.
-                let forwarded = (read.port == Port::Accumulator).then_some(Queue::Matrix);
-                self.check_late_read(read.slot, lanes, forwarded)?;
-            }
-        }
-        let (own_results, own_sources) = match footprint.late {
-            Some(late) => (queue_bit(late.results), queue_bit(late.sources)),
-            None => (0, 0),
-        };
+    fn check_late_read(&self, read: Use, lanes: Mask, code: &Code) -> Step {
         for pending in &self.pending {
-            if footprint.completes_acquire && pending.may_acquire && pending.lanes & lanes != 0 {
-                return Err(self.clash("empties the cache before the value".into(), pending, true));
-            }
-            for &Use { slot, .. } in &footprint.writes {
-                let is_result =
-                    pending.writes.contains(slot) && queue_bit(pending.late.results) & own_results == 0;
-                let is_source =
-                    pending.reads.contains(slot) && queue_bit(pending.late.sources) & own_sources == 0;
-                let common = common_lanes(slot, pending.lanes, lanes);
-                if common != 0 && (is_result || is_source) {
-                    return Err(self
-                        .clash(format!("writes {slot}"), pending, is_result)
-                        .in_lane(first(common)));
-                }
+            // A product can add to the result of the one before, which the unit hands on itself.
+            let is_forwarded = read.port == Port::Accumulator && pending.late.results == Some(Queue::Matrix);
+            let common = common_lanes(read.slot, pending.lanes, lanes);
+            if common != 0 && !is_forwarded && pending.writes(read.slot, code) {
+                return Err(self.clash(format!("reads {}", read.slot), pending, true).in_lane(first(common)));
             }
         }
         Ok(())
+    }
+
+    fn check_late_write(&self, slot: Slot, late: Option<Late>, lanes: Mask, code: &Code) -> Step {
+        let (own_results, own_sources) =
+            late.map_or((0, 0), |late| (queue_bit(late.results), queue_bit(late.sources)));
+        for pending in &self.pending {
+            let common = common_lanes(slot, pending.lanes, lanes);
+            if common == 0 {
+                continue;
+            }
+            let is_result = queue_bit(pending.late.results) & own_results == 0 && pending.writes(slot, code);
+            if is_result || queue_bit(pending.late.sources) & own_sources == 0 && pending.reads(slot, code) {
+                return Err(self.clash(format!("writes {slot}"), pending, is_result).in_lane(first(common)));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_acquire(&self, lanes: Mask) -> Step {
+        match self.pending.iter().find(|pending| pending.may_acquire && pending.lanes & lanes != 0) {
+            Some(load) => Err(self.clash("empties the cache ahead of a value".into(), load, true)),
+            None => Ok(()),
+        }
     }
 
     /// Uniform registers go to another warp when this one ends, so nothing may be left to use them.
-    pub fn check_exit(&self) -> Step {
-        for pending in self.pending.iter().filter(|pending| pending.lanes != 0) {
+    pub fn check_exit(&self, code: &Code) -> Step {
+        for pending in self.pending.iter().filter(|pending| pending.lanes != 0 && pending.holds_sources) {
             if pending.late.sources == Some(Queue::Bulk)
-                && let Some(slot) = pending.reads.iter().find(|slot| slot.is_uniform())
+                && let Some(slot) =
+                    code.operation(pending.index).footprint.late_reads.iter().find(|slot| slot.is_uniform())
             {
                 return Err(self.clash(format!("gives up {slot}"), pending, false));
             }
@@ -271,81 +292,82 @@ impl Flight {
     }
 
     /// Records an instruction that has been executed, and lets its stall pass.
-    #[inline]
-    pub fn issue(&mut self, index: u32, footprint: &Footprint, control: Control, lanes: Mask) {
+    #[inline(always)]
+    pub fn issue(&mut self, index: u32, footprint: &Footprint, control: Control, lanes: Mask, code: &Code) {
         if footprint.is_timed && lanes != 0 {
             for write in &footprint.writes {
-                self.timed[write.slot.index()] =
-                    TimedWrite { issued: self.now, index, lanes, port: write.port };
+                let register = &mut self.registers[write.slot.index()];
+                (register.issued, register.index, register.lanes, register.port) =
+                    (self.now, index, lanes, write.port);
             }
         }
         if let Some(late) = footprint.late {
-            self.issue_late(index, footprint, late, control, lanes);
+            self.issue_late(index, late, control, lanes, code);
         }
         if control.stall == 0 {
-            self.drain();
+            self.drain(code);
         }
         self.now += u64::from(control.stall);
         self.cycles += u64::from(control.stall);
     }
 
-    fn issue_late(
-        &mut self,
-        index: u32,
-        footprint: &Footprint,
-        late: Late,
-        control: Control,
-        mut lanes: Mask,
-    ) {
-        if self.pending.len() >= MOST_DISTINCT
-            && let Some(oldest) = self.pending.iter().position(|pending| pending.index == index)
-        {
-            lanes |= self.pending.remove(oldest).lanes;
-        }
+    fn issue_late(&mut self, index: u32, late: Late, control: Control, mut lanes: Mask, code: &Code) {
+        let footprint = &code.operation(index).footprint;
         if late.follows_memory && lanes != 0 {
-            self.release(0, 0, Some(Queue::Memory));
+            self.release(0, 0, Some(Queue::Memory), code);
         }
         if footprint.may_acquire {
             self.forget_acquires();
         }
-        if !footprint.is_timed {
-            for write in &footprint.writes {
-                self.timed[write.slot.index()].lanes &= !lanes;
+        for write in &footprint.writes {
+            let register = &mut self.registers[write.slot.index()];
+            register.late_writes += 1;
+            if !footprint.is_timed {
+                register.lanes &= !lanes;
             }
         }
-        let pending = Pending {
+        for slot in &footprint.late_reads {
+            self.registers[slot.index()].late_reads += 1;
+        }
+        for (board, cycles) in [(control.write, late.cycles.into()), (control.read, READ_CYCLES)] {
+            if let Some(board) = board {
+                let end = &mut self.board_cycles[usize::from(board) % BOARDS];
+                *end = (*end).max(self.cycles + if lanes == 0 { READ_CYCLES } else { cycles });
+            }
+        }
+        if self.pending.len() >= MOST_DISTINCT
+            && let Some(oldest) = self.pending.iter().position(|pending| pending.index == index)
+        {
+            let mut oldest = self.pending.remove(oldest);
+            lanes |= oldest.lanes;
+            let_go(&mut self.registers, &mut oldest, true, code);
+        }
+        let (write_board, read_board) = (board_bit(control.write), board_bit(control.read));
+        self.busy_boards |= write_board | read_board;
+        self.pending.push(Pending {
             index,
             lanes: if late.holds_uniforms && lanes != 0 { ALL } else { lanes },
             issued: self.now,
             late,
-            writes: footprint.write_set,
-            reads: footprint.late_reads,
-            write_board: board_bit(control.write),
-            read_board: board_bit(control.read),
+            holds_results: !footprint.writes.is_empty(),
+            holds_sources: !footprint.late_reads.is_empty(),
+            write_board,
+            read_board,
             may_acquire: footprint.may_acquire,
-        };
-        for (board, cycles) in [(control.write, late.cycles.into()), (control.read, READ_CYCLES)] {
-            if let Some(board) = board {
-                let end = &mut self.board_cycles[usize::from(board)];
-                *end = (*end).max(self.cycles + if lanes == 0 { READ_CYCLES } else { cycles });
-            }
-        }
-        self.pending_writes.add(&pending.writes);
-        self.pending_reads.add(&pending.reads);
-        self.busy_boards |= pending.write_board | pending.read_board;
-        self.pending.push(pending);
+        });
     }
 
     /// A stall of 0 lasts until all that is in flight is done.
-    fn drain(&mut self) {
+    fn drain(&mut self, code: &Code) {
         let mut longest = u16::from(Control::SLOW.stall);
-        for pending in self.pending.drain(..) {
-            longest = longest.max(if pending.writes.is_empty() { 0 } else { pending.late.cycles });
+        for mut pending in self.pending.drain(..) {
+            longest = longest.max(if pending.holds_results { pending.late.cycles } else { 0 });
             if pending.late.results == Some(Queue::Copies) {
                 self.copies_landed = pending.issued;
             }
+            let_go(&mut self.registers, &mut pending, true, code);
         }
-        (self.pending_writes, self.pending_reads, self.busy_boards) = Default::default();
+        self.busy_boards = 0;
         self.now += DRAIN_CYCLES;
         self.cycles += u64::from(longest);
     }

@@ -15,16 +15,25 @@ mod latency;
 mod slots;
 mod units;
 
+use sass::File;
+
 pub use flight::Flight;
 pub use latency::Latencies;
-pub use slots::{Slot, SlotSet};
+pub use slots::Slot;
 pub use units::{Late, Lateness, Port, Queue, Timing};
 
 /// A register that an instruction reads or writes, and the part of the chip that does it.
 #[derive(Clone, Copy)]
 pub struct Use {
     pub slot: Slot,
+    pub file: File,
     pub port: Port,
+}
+
+impl Use {
+    pub fn new(slot: Slot, port: Port) -> Self {
+        Self { slot, file: slot.file(), port }
+    }
 }
 
 /// All that the checks need to know of an instruction.
@@ -33,12 +42,10 @@ pub struct Footprint {
     pub guard: Option<Use>,
     pub reads: Vec<Use>,
     pub writes: Vec<Use>,
-    pub read_set: SlotSet,
-    pub write_set: SlotSet,
     /// Set if scoreboards track it.
     pub late: Option<Late>,
     /// The sources that it reads late.
-    pub late_reads: SlotSet,
+    pub late_reads: Vec<Slot>,
     /// Whether its results have a fixed latency. Code for several chips must allow for both kinds.
     pub is_timed: bool,
     /// Whether it is a strong load, which may be the first half of an acquire.

@@ -7,7 +7,6 @@ use sass::File;
 const UNIFORM_PREDICATES: u16 = 8;
 const UNIFORM: u16 = 16;
 const GENERAL: u16 = UNIFORM + Slot::UNIFORM_REGISTERS as u16;
-const WORDS: usize = (GENERAL as usize + 256).div_ceil(64);
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Slot(u16);
@@ -68,44 +67,5 @@ impl fmt::Display for Slot {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (file, number) = self.place();
         write!(out, "{}{number}", file.letters())
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct SlotSet([u64; WORDS]);
-
-impl SlotSet {
-    pub fn insert(&mut self, slot: Slot) {
-        self.0[slot.index() / 64] |= 1 << (slot.index() % 64);
-    }
-
-    pub fn remove_predicates(&mut self) {
-        self.0[0] &= u64::MAX << UNIFORM;
-    }
-
-    #[inline]
-    pub fn add(&mut self, other: &Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own |= other;
-        }
-    }
-
-    #[inline]
-    pub fn contains(&self, slot: Slot) -> bool {
-        self.0[slot.index() / 64] >> (slot.index() % 64) & 1 != 0
-    }
-
-    #[inline]
-    pub fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).fold(0, |common, (own, other)| common | own & other) != 0
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        !self.meets(self)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        (0..WORDS as u16 * 64).map(Slot).filter(|&slot| self.contains(slot))
     }
 }

@@ -103,8 +103,7 @@ impl Operation {
         let mut operation = Self::new(action);
         for number in reads {
             let slot = Slot::general(number);
-            operation.footprint.read_set.insert(slot);
-            operation.footprint.reads.push(Use { slot, port: Port::Late });
+            operation.footprint.reads.push(Use::new(slot, Port::Late));
             operation.registers = operation.registers.max(u32::from(number) + 1);
         }
         operation
@@ -173,15 +172,9 @@ impl Decoder {
         if file == File::General {
             self.registers = self.registers.max(end);
         }
-        let footprint = &mut self.footprint;
-        let (uses, set) = if is_write {
-            (&mut footprint.writes, &mut footprint.write_set)
-        } else {
-            (&mut footprint.reads, &mut footprint.read_set)
-        };
+        let uses = if is_write { &mut self.footprint.writes } else { &mut self.footprint.reads };
         for slot in (first..first + count).filter_map(|number| Slot::new(file, number)) {
-            uses.push(Use { slot, port: self.port });
-            set.insert(slot);
+            uses.push(Use::new(slot, self.port));
         }
         Ok(())
     }
@@ -208,7 +201,7 @@ impl Decoder {
                 if read.slot.file() == File::General
                     || late.holds_uniforms && read.slot.file() == File::Uniform
                 {
-                    footprint.late_reads.insert(read.slot);
+                    footprint.late_reads.push(read.slot);
                 }
             }
         }
@@ -258,7 +251,7 @@ pub fn decode(instruction: Instruction<'static>, address: u64, arch: Arch, laten
     if let Some((file, number, is_negated)) = instruction.guard() {
         operation.guard = Predicate::new(file, number, is_negated);
         let slot = Slot::new(file, number).filter(|_| !operation.guard.is_constant());
-        operation.footprint.guard = slot.map(|slot| Use { slot, port: Port::Guard });
+        operation.footprint.guard = slot.map(|slot| Use::new(slot, Port::Guard));
     }
     operation
 }

@@ -28,13 +28,21 @@ impl Relation {
 
     #[inline(always)]
     pub fn holds<T: PartialOrd + Copy>(self, a: &Lanes<T>, b: &Lanes<T>) -> Mask {
-        let (less, greater) = (mask_of(|lane| a[lane] < b[lane]), mask_of(|lane| a[lane] > b[lane]));
-        let equal = mask_of(|lane| a[lane] == b[lane]);
-        let outcomes =
-            [(LESS, less), (EQUAL, equal), (GREATER, greater), (UNORDERED, !(less | equal | greater))];
-        outcomes
-            .into_iter()
-            .fold(0, |all, (outcome, lanes)| if self.0 & outcome != 0 { all | lanes } else { all })
+        // Each relation with unordered operands is the opposite of one without.
+        let is_opposite = self.0 & UNORDERED != 0;
+        let lanes = match if is_opposite { !self.0 } else { self.0 } & (LESS | EQUAL | GREATER) {
+            0 => 0,
+            LESS => mask_of(|lane| a[lane] < b[lane]),
+            EQUAL => mask_of(|lane| a[lane] == b[lane]),
+            GREATER => mask_of(|lane| a[lane] > b[lane]),
+            outcomes if outcomes == LESS | EQUAL => mask_of(|lane| a[lane] <= b[lane]),
+            outcomes if outcomes == GREATER | EQUAL => mask_of(|lane| a[lane] >= b[lane]),
+            outcomes if outcomes == LESS | GREATER => {
+                mask_of(|lane| (a[lane] < b[lane]) | (a[lane] > b[lane]))
+            }
+            _ => mask_of(|lane| (a[lane] <= b[lane]) | (a[lane] > b[lane])),
+        };
+        if is_opposite { !lanes } else { lanes }
     }
 }
 

@@ -107,7 +107,7 @@ pub fn exit(decoder: &mut Decoder) -> Decoded {
             return Ok(());
         }
         context.land_copies(u64::MAX);
-        context.warp.flight.check_exit()
+        context.warp.flight.check_exit(&context.grid.module.code)
     })
 }
 
@@ -281,7 +281,7 @@ pub fn wait_for_scoreboard(decoder: &mut Decoder) -> Decoded {
     }
     action(move |context| {
         for &(board, allowed) in &waits {
-            context.warp.flight.wait_for_all_but(board, allowed);
+            context.warp.flight.wait_for_all_but(board, allowed, &context.grid.module.code);
         }
     })
 }

@@ -47,7 +47,10 @@ pub fn load(decoder: &mut Decoder) -> Decoded {
     fallible(move |context| {
         need_whole_warp(context)?;
         let addresses = context.addresses(address, Space::Shared);
-        let rows = context.load::<16>(Space::Shared, &addresses, ALL >> (WARP_SIZE - TILE * count))?;
+        let mut rows = [[0; 16]; WARP_SIZE];
+        context.load::<16>(Space::Shared, &addresses, ALL >> (WARP_SIZE - TILE * count), |lane, row| {
+            rows[lane] = *row
+        })?;
         for index in 0..count {
             let tile = each(|lane| {
                 u32::from_le_bytes(rows[TILE * index + lane / GROUP].as_chunks().0[lane % GROUP])

@@ -85,8 +85,13 @@ fn check_phase(decoder: &mut Decoder) -> Decoded {
     let (is_over, address, phase) = (decoder.flag_destination()?, decoder.address()?, decoder.source()?);
     fallible(move |context| {
         context.poll();
-        let states =
-            context.load::<8>(Space::Shared, &context.addresses(address, Space::Shared), context.lanes)?;
+        let mut states = [[0; 8]; WARP_SIZE];
+        context.load::<8>(
+            Space::Shared,
+            &context.addresses(address, Space::Shared),
+            context.lanes,
+            |lane, state| states[lane] = *state,
+        )?;
         let phases = context.get(phase);
         context.set_flag(is_over, |lane| {
             (u64::from_le_bytes(states[lane]) ^ u64::from(phases[lane]) << 32) & PHASE != 0

@@ -2,7 +2,7 @@
 
 use crate::decode::{Address, Decoded, Decoder, Destination, Predicate, Source, action, fallible, refuse};
 use crate::fault::Step;
-use crate::lanes::{Lanes, Mask, WARP_SIZE, each, has, lanes_of};
+use crate::lanes::{Lanes, Mask, WARP_SIZE, has, lanes_of};
 use crate::run::{Context, Space};
 
 /// Memory is sequentially consistent here, so neither caches nor scopes change a result.
@@ -123,12 +123,17 @@ struct Load {
 }
 
 impl Load {
-    fn run<const SIZE: usize>(&self, context: &mut Context<'_>) -> Step {
-        let addresses = context.addresses(self.address, self.space);
-        let values =
-            context.load::<SIZE>(self.space, &addresses, context.lanes & context.test(self.condition))?;
-        for (index, &destination) in self.destinations.iter().enumerate() {
-            context.set(destination, each(|lane| self.size.word(&values[lane], index)));
+    fn run<const SIZE: usize, const WORDS: usize>(&self, context: &mut Context<'_>) -> Step {
+        let (addresses, lanes) =
+            (context.addresses(self.address, self.space), context.lanes & context.test(self.condition));
+        let mut values = [[0; WARP_SIZE]; WORDS];
+        context.load::<SIZE>(self.space, &addresses, lanes, |lane, bytes| {
+            for (index, words) in values.iter_mut().enumerate() {
+                words[lane % WARP_SIZE] = self.size.word(bytes, index);
+            }
+        })?;
+        for (&destination, words) in self.destinations.iter().zip(&values) {
+            context.warp.registers.set(destination, words, context.lanes);
         }
         Ok(())
     }
@@ -143,12 +148,12 @@ pub fn load(decoder: &mut Decoder) -> Decoded {
     all_words(decoder, size)?;
     let load = Load { space, size, address, destinations, condition: decoder.predicate_or(Predicate::TRUE)? };
     let run = match size.bytes {
-        1 => Load::run::<1>,
-        2 => Load::run::<2>,
-        4 => Load::run::<4>,
-        8 => Load::run::<8>,
-        16 => Load::run::<16>,
-        _ => Load::run::<32>,
+        1 => Load::run::<1, 1>,
+        2 => Load::run::<2, 1>,
+        4 => Load::run::<4, 1>,
+        8 => Load::run::<8, 2>,
+        16 => Load::run::<16, 4>,
+        _ => Load::run::<32, 8>,
     };
     fallible(move |context| {
         if is_strong {
@@ -165,14 +170,16 @@ struct Store {
 }
 
 impl Store {
-    fn run<const SIZE: usize>(&self, context: &mut Context<'_>) -> Step {
-        let mut values = [[0; SIZE]; WARP_SIZE];
-        for (index, &source) in self.sources.iter().enumerate() {
-            for (value, word) in values.iter_mut().zip(context.get(source)) {
-                value[4 * index..][..SIZE.min(4)].copy_from_slice(&word.to_le_bytes()[..SIZE.min(4)]);
+    fn run<const SIZE: usize, const WORDS: usize>(&self, context: &mut Context<'_>) -> Step {
+        let words: [Lanes<u32>; WORDS] = std::array::from_fn(|index| context.get(self.sources[index]));
+        let value = |lane: usize| {
+            let mut bytes = [0; SIZE];
+            for (part, word) in bytes.chunks_mut(4).zip(&words) {
+                part.copy_from_slice(&word[lane % WARP_SIZE].to_le_bytes()[..SIZE.min(4)]);
             }
-        }
-        context.store(self.space, &context.addresses(self.address, self.space), &values)
+            bytes
+        };
+        context.store(self.space, &context.addresses(self.address, self.space), value)
     }
 }
 
@@ -187,12 +194,12 @@ pub fn store(decoder: &mut Decoder) -> Decoded {
     all_words(decoder, size)?;
     let store = Store { space, address, sources };
     let run = match size.bytes {
-        1 => Store::run::<1>,
-        2 => Store::run::<2>,
-        4 => Store::run::<4>,
-        8 => Store::run::<8>,
-        16 => Store::run::<16>,
-        _ => Store::run::<32>,
+        1 => Store::run::<1, 1>,
+        2 => Store::run::<2, 1>,
+        4 => Store::run::<4, 1>,
+        8 => Store::run::<8, 2>,
+        16 => Store::run::<16, 4>,
+        _ => Store::run::<32, 8>,
     };
     fallible(move |context| run(&store, context))
 }
@@ -201,17 +208,18 @@ pub fn load_constant(decoder: &mut Decoder) -> Decoded {
     let size = Size::take(decoder);
     let (destination, address) = (decoder.destinations(size.words())?, decoder.constant_address()?);
     fallible(move |context| {
-        let all = context.lanes;
-        for (lanes, index) in context.groups(context.get(address.index)) {
-            context.lanes = lanes;
+        let load = |context: &mut Context<'_>, lanes, index: u32| {
             let bytes =
                 context.grid.constants(address.bank, index.wrapping_add(address.offset), size.bytes)?;
             for word in 0..size.words().into() {
-                context.set(destination.plus(word), [size.word(bytes, word); WARP_SIZE]);
+                context.warp.registers.fill(destination.plus(word), size.word(bytes, word), lanes);
             }
+            Ok(())
+        };
+        if !matches!(address.index, Source::General(_)) {
+            return load(context, context.lanes, context.get_first(address.index));
         }
-        context.lanes = all;
-        Ok(())
+        context.groups(context.get(address.index)).try_for_each(|(lanes, index)| load(context, lanes, index))
     })
 }
 

@@ -102,7 +102,8 @@ pub fn decode(decoder: &mut Decoder) -> Decoded {
         "MOVM" => matrix::transpose,
         "HMMA" | "QMMA" | "IMMA" | "DMMA" => matrix::multiply,
 
-        "NOP" => control::nothing,
+        // The last two let kernels overlap, which they never do here.
+        "NOP" | "ACQBULK" | "PREEXIT" => control::nothing,
         "BRA" | "JMP" => control::branch,
         "BRX" | "BRXU" | "JMX" | "JMXU" | "CALL" | "RET" => control::jump,
         "LEPC" => control::own_address,

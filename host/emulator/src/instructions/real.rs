@@ -6,8 +6,11 @@ use std::f64::consts::TAU;
 
 use crate::decode::{Decoded, Decoder, Float, Source, action, refuse};
 use crate::float::{BFLOAT, DOUBLE, Format, HALF, Rounding, SINGLE, saturated};
-use crate::lanes::{Lanes, Mask, WARP_SIZE, each, each_distinct, has};
+use crate::lanes::{Lanes, Mask, WARP_SIZE, each, each_distinct, has, lanes_of, with_fma};
 use crate::run::Context;
+
+/// The bit that makes a double-precision NaN a quiet one.
+const QUIET: u64 = 1 << 51;
 
 impl Float {
     /// Applies the operand's signs to a value whose sign bits are `sign`.
@@ -24,9 +27,12 @@ impl Float {
         each(|lane| f32::from_bits(bits[lane] & keep ^ flip))
     }
 
+    #[inline(always)]
     pub fn doubles(self, context: &Context<'_>) -> Lanes<f64> {
         let bits = context.get_wide(self.source);
-        each(|lane| f64::from_bits(self.signed(bits[lane], DOUBLE.sign())))
+        let flip = self.signed(0, DOUBLE.sign());
+        let keep = if self.is_absolute { u64::MAX >> 1 } else { u64::MAX };
+        each(|lane| f64::from_bits(bits[lane] & keep ^ flip))
     }
 }
 
@@ -113,17 +119,24 @@ impl Arithmetic {
     }
 
     #[inline(always)]
-    fn compute(self, lanes: Mask, a: Lanes<f32>, b: Lanes<f32>, c: Lanes<f32>) -> Lanes<u32> {
-        let (a, b, c) = (flushed(a, self.flushes), flushed(b, self.flushes), flushed(c, self.flushes));
+    fn compute(self, lanes: Mask, mut a: Lanes<f32>, mut b: Lanes<f32>, mut c: Lanes<f32>) -> Lanes<u32> {
+        if self.flushes {
+            (a, b, c) = (flushed(a, true), flushed(b, true), flushed(c, true));
+        }
         let mut results = match self.formula {
             _ if self.rounding != Rounding::Nearest || self.scale != 1.0 => {
                 self.compute_exactly(lanes, [&a, &b, &c])
             }
             Formula::Sum => each(|lane| a[lane] + b[lane]),
             Formula::Product => each(|lane| a[lane] * b[lane]),
-            Formula::Fused => fused(&a, &b, &c),
+            Formula::Fused => with_fma(
+                #[inline(always)]
+                || each(|lane| a[lane].mul_add(b[lane], c[lane])),
+            ),
         };
-        results = flushed(results, self.flushes);
+        if self.flushes {
+            results = flushed(results, true);
+        }
         if self.saturates {
             results = results.map(|value| saturated(value.into()) as f32);
         }
@@ -137,22 +150,6 @@ impl Arithmetic {
         };
         each_distinct(lanes, |lane| operands.map(|values| values[lane].to_bits()), compute)
     }
-}
-
-/// `a * b + c` without a call for each lane. The product is exact as a double. Rounding the sum twice can only do harm
-/// if the double lies just halfway between two singles, or where singles are subnormal.
-#[inline(always)]
-fn fused(a: &Lanes<f32>, b: &Lanes<f32>, c: &Lanes<f32>) -> Lanes<f32> {
-    const HALFWAY: u32 = 1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS - 1);
-    let sums = each(|lane| f64::from(a[lane]) * f64::from(b[lane]) + f64::from(c[lane]));
-    let is_doubtful = |sum: f64| {
-        (sum.to_bits() as u32 & (2 * HALFWAY - 1) == HALFWAY)
-            | (sum != 0.0) & (sum.abs() < f32::MIN_POSITIVE.into())
-    };
-    if sums.iter().fold(false, |any, &sum| any | is_doubtful(sum)) {
-        return each(|lane| a[lane].mul_add(b[lane], c[lane]));
-    }
-    each(|lane| sums[lane] as f32)
 }
 
 const UNUSED: Float = Float { source: Source::ZERO, is_absolute: false, is_negated: false };
@@ -241,7 +238,7 @@ pub fn double(decoder: &mut Decoder) -> Decoded {
     let [a, b, c] = formula.operands(decoder, UNUSED, |decoder| decoder.floats(2))?;
     action(move |context| {
         let (a, b, c) = (a.doubles(context), b.doubles(context), c.doubles(context));
-        let results = match formula {
+        let mut results = match formula {
             _ if rounding != Rounding::Nearest => {
                 let compute = |bits: [u64; 3]| {
                     f64::from_bits(formula.compute(DOUBLE, bits.map(f64::from_bits), rounding))
@@ -250,17 +247,22 @@ pub fn double(decoder: &mut Decoder) -> Decoded {
             }
             Formula::Sum => each(|lane| a[lane] + b[lane]),
             Formula::Product => each(|lane| a[lane] * b[lane]),
-            Formula::Fused => each(|lane| a[lane].mul_add(b[lane], c[lane])),
+            Formula::Fused => with_fma(
+                #[inline(always)]
+                || each(|lane| a[lane].mul_add(b[lane], c[lane])),
+            ),
         };
         // Hosts differ in the NaN that they make, so the choice is made here: an operand's if there is one.
-        let nan = |lane: usize| {
-            let operand = [b[lane], c[lane], a[lane]].into_iter().find(|value| value.is_nan());
-            operand.map_or(DOUBLE.nan(), |value| value.to_bits() | f64::NAN.to_bits() & !DOUBLE.sign())
-        };
-        context.set_wide(
-            destination,
-            each(|lane| if results[lane].is_nan() { nan(lane) } else { results[lane].to_bits() }),
-        );
+        if results.iter().fold(false, |any, result| any | result.is_nan()) {
+            for lane in lanes_of(context.lanes) {
+                if results[lane].is_nan() {
+                    let operand = [b[lane], c[lane], a[lane]].into_iter().find(|value| value.is_nan());
+                    results[lane] =
+                        f64::from_bits(operand.map_or(DOUBLE.nan(), |value| value.to_bits() | QUIET));
+                }
+            }
+        }
+        context.set_wide(destination, each(|lane| results[lane].to_bits()));
     })
 }
 

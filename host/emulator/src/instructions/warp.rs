@@ -3,7 +3,7 @@
 use super::real::Extreme;
 use crate::decode::{Contribution, Decoded, Decoder, Destination, Role, action};
 use crate::float::{Rounding, SINGLE};
-use crate::lanes::{ALL, WARP_SIZE, each, first, lanes_of, mask_of};
+use crate::lanes::{ALL, WARP_SIZE, each, first, has, lanes_of, mask_of};
 
 fn share(decoder: &mut Decoder, contribution: Contribution) -> Contribution {
     decoder.role = Role::Collective(contribution);
@@ -35,20 +35,23 @@ pub fn shuffle(decoder: &mut Decoder) -> Decoded {
     action(move |context| {
         let ((_, values), selectors, bounds) =
             (context.collect(value), context.get(selector), context.get(bounds));
-        let source = |lane: usize| {
-            let (own, selector) = (lane as i32, selectors[lane] as i32 & 31);
-            let (clamp, segment) = (bounds[lane] as i32 & 31, bounds[lane] as i32 >> 8 & 31);
-            let bound = own & segment | clamp & !segment;
-            let source = match mode {
-                Mode::Index => own & segment | selector & !segment,
-                Mode::Up => own - selector,
-                Mode::Down => own + selector,
-                Mode::Butterfly => own ^ selector,
-            };
-            (if mode == Mode::Up { source >= bound } else { source <= bound }).then_some(source as usize)
+        let segment = |lane: usize| bounds[lane] as i32 >> 8 & 31;
+        let selector = |lane: usize| selectors[lane] as i32 & 31;
+        let sources = match mode {
+            Mode::Index => each(|lane| lane as i32 & segment(lane) | selector(lane) & !segment(lane)),
+            Mode::Up => each(|lane| lane as i32 - selector(lane)),
+            Mode::Down => each(|lane| lane as i32 + selector(lane)),
+            Mode::Butterfly => each(|lane| lane as i32 ^ selector(lane)),
         };
-        context.set(destination, each(|lane| values[source(lane).unwrap_or(lane) % WARP_SIZE] as u32));
-        context.set_flag(is_in_range, |lane| source(lane).is_some());
+        let limits = each(|lane| lane as i32 & segment(lane) | bounds[lane] as i32 & 31 & !segment(lane));
+        let in_range = if mode == Mode::Up {
+            mask_of(|lane| sources[lane] >= limits[lane])
+        } else {
+            mask_of(|lane| sources[lane] <= limits[lane])
+        };
+        let sources = each(|lane| if has(in_range, lane) { sources[lane] as usize } else { lane });
+        context.set(destination, each(|lane| values[sources[lane] % WARP_SIZE] as u32));
+        context.set_predicate(is_in_range, in_range);
     })
 }
 

@@ -118,7 +118,7 @@ impl Code {
         self.isa.decode(self.words[index as usize])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn operation(&self, index: u32) -> &Operation {
         self.operations[index as usize].get_or_init(|| Box::new(self.decode(index)))
     }

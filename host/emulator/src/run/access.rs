@@ -1,11 +1,13 @@
 //! Loads and stores, in each space.
 
+use std::ops::Range;
+
 use super::Context;
 use super::block::GARBAGE;
 use super::parallel::Journal;
-use crate::decode::{Address, Source};
+use crate::decode::Address;
 use crate::fault::{Step, Stop};
-use crate::lanes::{Lanes, Mask, WARP_SIZE, each, first, lanes_of};
+use crate::lanes::{ALL, Lanes, Mask, WARP_SIZE, each, first, lanes_of};
 use crate::{Device, FaultKind, Memory};
 
 /// The generic addresses of shared and local memory.
@@ -102,23 +104,41 @@ impl Access {
     }
 }
 
-/// The lowest and the highest address among `lanes`, and whether all are multiples of `size`.
-#[inline]
-fn span(addresses: &Lanes<u64>, lanes: Mask, size: usize) -> (u64, u64, bool) {
-    let (mut lowest, mut highest, mut bits) = (u64::MAX, 0, 0);
-    for lane in lanes_of(lanes) {
-        let address = addresses[lane];
-        (lowest, highest, bits) = (lowest.min(address), highest.max(address), bits | address);
-    }
-    (lowest, highest, bits & (size as u64 - 1) == 0)
+/// Gives `each` the offset of every lane's access in a region. It gives up, and returns false, at an access that is
+/// misaligned or lies elsewhere.
+#[inline(always)]
+fn within<const SIZE: usize>(
+    start: u64,
+    length: usize,
+    addresses: &Lanes<u64>,
+    lanes: Mask,
+    mut each: impl FnMut(usize, usize),
+) -> bool {
+    let Some(last) = length.checked_sub(SIZE) else { return false };
+    let mut access = |lane: usize| {
+        let offset = addresses[lane].wrapping_sub(start) as usize;
+        let is_inside = offset <= last && addresses[lane].is_multiple_of(SIZE as u64);
+        if is_inside {
+            each(lane, offset);
+        }
+        is_inside
+    };
+    if lanes == ALL { (0..WARP_SIZE).all(access) } else { lanes_of(lanes).all(&mut access) }
+}
+
+/// The bytes from the lowest to the highest access.
+fn extent(addresses: &Lanes<u64>, lanes: Mask, size: usize) -> Range<u64> {
+    let own = lanes_of(lanes).map(|lane| addresses[lane]);
+    let (lowest, highest) =
+        own.fold((u64::MAX, 0), |(lowest, highest), address| (address.min(lowest), address.max(highest)));
+    lowest..highest + size as u64
 }
 
 impl Context<'_> {
     pub fn addresses(&self, address: Address, space: Space) -> Lanes<u64> {
-        let uniform = match address.uniform {
-            Source::ZERO => 0,
-            source => self.get_words(source, 1 + u8::from(address.uniform_is_wide))[0],
-        };
+        let word = |source| u64::from(self.get_first(source));
+        let high = if address.uniform_is_wide { word(address.uniform.plus(1)) } else { 0 };
+        let uniform = high << 32 | word(address.uniform);
         let offset = uniform.wrapping_add_signed(address.offset);
         if address.base_is_wide {
             let base = self.get_wide(address.base);
@@ -235,90 +255,90 @@ impl Context<'_> {
         Ok(())
     }
 
-    /// The load of each lane among `lanes`.
+    /// Gives `take` the value that each of `lanes` loads.
+    #[inline(always)]
     pub fn load<const SIZE: usize>(
         &mut self,
         space: Space,
         addresses: &Lanes<u64>,
         lanes: Mask,
-    ) -> Step<Lanes<[u8; SIZE]>> {
-        let mut values = [[0; SIZE]; WARP_SIZE];
-        // Nearly always one check of the lowest and highest address does for all lanes.
-        let (lowest, highest, is_aligned) = span(addresses, lanes, SIZE);
-        let length = (highest.wrapping_sub(lowest) as usize).saturating_add(SIZE);
-        let whole = match space.resolve(lowest) {
-            _ if !is_aligned || lanes == 0 => None,
-            (Space::Shared, start) if start >= self.shared_floor() => {
-                self.block.shared.get(start as usize..).and_then(|rest| rest.get(..length))
+        mut take: impl FnMut(usize, &[u8; SIZE]),
+    ) -> Step {
+        // Nearly always, all lanes stay in the region of the first.
+        let leading = addresses[first(lanes)];
+        let (own_space, own_address) = space.resolve(leading);
+        let floor = self.shared_floor();
+        let (start, bytes) = match own_space {
+            Space::Shared => (leading - own_address + floor, &self.block.shared[floor as usize..]),
+            Space::Global => {
+                let window = self.global.memory().window(leading);
+                (window.start, window.bytes)
             }
-            (Space::Global, _) => match &mut self.global {
-                Global::Direct(device) => device.memory.bytes(lowest, length),
-                Global::Buffered(memory, journal) => {
-                    let window = memory.window(lowest);
-                    let bytes = window.get(lowest, length);
-                    if bytes.is_some() {
-                        journal.note_read(window.start, lowest..lowest + length as u64)?;
-                    }
-                    bytes
-                }
-            },
-            _ => None,
+            _ => (0, &[][..]),
         };
-        if let Some(bytes) = whole {
-            for lane in lanes_of(lanes) {
-                values[lane].copy_from_slice(&bytes[(addresses[lane] - lowest) as usize..][..SIZE]);
+        let fetch =
+            |lane, offset: usize| take(lane, bytes[offset..][..SIZE].try_into().expect("it has that size"));
+        if lanes != 0 && within::<SIZE>(start, bytes.len(), addresses, lanes, fetch) {
+            if let (Space::Global, Global::Buffered(_, journal)) = (own_space, &mut self.global) {
+                journal.note_read(start, extent(addresses, lanes, SIZE))?;
             }
-        } else if space == Space::Local {
-            for lane in lanes_of(lanes) {
-                values[lane].copy_from_slice(self.local(Access {
-                    verb: "reads",
-                    lane,
-                    address: addresses[lane],
-                    size: SIZE,
-                })?);
-            }
-        } else {
-            for lane in lanes_of(lanes) {
-                self.read(space, lane, addresses[lane], &mut values[lane])?;
-            }
+            return Ok(());
         }
-        Ok(values)
+        for lane in lanes_of(lanes) {
+            let mut value = [0; SIZE];
+            match space.resolve(addresses[lane]) {
+                (Space::Local, address) => {
+                    value.copy_from_slice(self.local(Access { verb: "reads", lane, address, size: SIZE })?)
+                }
+                _ => self.read(space, lane, addresses[lane], &mut value)?,
+            }
+            take(lane, &value);
+        }
+        Ok(())
     }
 
-    /// The store of each executing lane.
+    /// Stores the value of each executing lane.
+    #[inline(always)]
     pub fn store<const SIZE: usize>(
         &mut self,
         space: Space,
         addresses: &Lanes<u64>,
-        values: &Lanes<[u8; SIZE]>,
+        value: impl Fn(usize) -> [u8; SIZE],
     ) -> Step {
         let (lanes, floor) = (self.lanes, self.shared_floor());
         self.block.has_effect = true;
-        let (lowest, highest, is_aligned) = span(addresses, lanes, SIZE);
-        let length = ((highest - lowest) as usize).saturating_add(SIZE);
-        let whole = match (space.resolve(lowest), &mut self.global) {
-            _ if !is_aligned => None,
-            ((Space::Shared, start), _) if start >= floor => {
-                self.block.shared.get_mut(start as usize..).and_then(|rest| rest.get_mut(..length))
-            }
-            ((Space::Global, _), Global::Direct(device)) => device.memory.writable(lowest, length),
-            ((Space::Global, _), Global::Buffered(memory, journal)) => {
-                let window = memory.window(addresses[first(lanes)]);
-                if window.is_writable && window.get(lowest, length).is_some() {
+        let leading = addresses[first(lanes)];
+        let (own_space, own_address) = space.resolve(leading);
+        let (start, bytes) = match (own_space, &mut self.global) {
+            (Space::Shared, _) => (leading - own_address + floor, &mut self.block.shared[floor as usize..]),
+            (Space::Global, Global::Direct(device)) => device.memory.writable_region(leading),
+            (Space::Global, Global::Buffered(memory, journal)) => {
+                let window = memory.window(leading);
+                if window.is_writable
+                    && within::<SIZE>(window.start, window.bytes.len(), addresses, lanes, |_, _| {})
+                {
                     return lanes_of(lanes)
-                        .try_for_each(|lane| journal.store(window.start, addresses[lane], &values[lane]));
+                        .try_for_each(|lane| journal.store(window.start, addresses[lane], &value(lane)));
                 }
-                None
+                (0, &mut [][..])
             }
-            _ => None,
+            _ => (0, &mut [][..]),
         };
-        if let Some(bytes) = whole {
-            for lane in lanes_of(lanes) {
-                bytes[(addresses[lane] - lowest) as usize..][..SIZE].copy_from_slice(&values[lane]);
-            }
+        let length = bytes.len();
+        if within::<SIZE>(start, length, addresses, lanes, |lane, offset| {
+            bytes[offset..][..SIZE].copy_from_slice(&value(lane))
+        }) {
             return Ok(());
         }
-        lanes_of(lanes).try_for_each(|lane| self.write(space, lane, addresses[lane], &values[lane]))
+        for lane in lanes_of(lanes) {
+            match space.resolve(addresses[lane]) {
+                (Space::Local, address) => self
+                    .local(Access { verb: "writes", lane, address, size: SIZE })?
+                    .copy_from_slice(&value(lane)),
+                _ => self.write(space, lane, addresses[lane], &value(lane))?,
+            }
+        }
+        Ok(())
     }
 
     /// One lane's atomic operation on up to 16 bytes. Returns the old value.

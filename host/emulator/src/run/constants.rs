@@ -33,6 +33,8 @@ struct Slots {
     environment: usize,
     multiprocessors: usize,
     descriptor: usize,
+    /// The pointers that sanitized code reads. They are null unless NVIDIA's own tool is at work.
+    tool_pointers: [usize; 2],
     clusters: Option<ClusterSlots>,
     parameters: usize,
 }
@@ -43,6 +45,8 @@ struct ClusterSlots {
     reciprocal_size: usize,
     count: usize,
     blocks: usize,
+    /// The size of all shared memory of a block, with the reserved part.
+    whole_shared: usize,
 }
 
 const BEFORE_SM_90: Slots = Slots {
@@ -60,6 +64,7 @@ const BEFORE_SM_90: Slots = Slots {
     environment: 0x88,
     multiprocessors: 0x10c,
     descriptor: 0x118,
+    tool_pointers: [0x120, 0x130],
     clusters: None,
     parameters: 0x160,
 };
@@ -70,12 +75,14 @@ const SM_90: Slots = Slots {
     parameters_address: 0x198,
     environment: 0x40,
     descriptor: 0x208,
+    tool_pointers: [0x120, 0x190],
     clusters: Some(ClusterSlots {
         is_cluster_launch: 0x140,
         size: 0x144,
         reciprocal_size: 0x150,
         count: 0x15c,
         blocks: 0x188,
+        whole_shared: 0x13c,
     }),
     parameters: 0x210,
     ..BEFORE_SM_90
@@ -96,12 +103,14 @@ const FROM_SM_100: Slots = Slots {
     environment: 0x250,
     multiprocessors: 0x2d0,
     descriptor: 0x358,
+    tool_pointers: [0x170, 0x2e8],
     clusters: Some(ClusterSlots {
         is_cluster_launch: 0x36c,
         size: 0x2a0,
         reciprocal_size: 0x2b0,
         count: 0x2c0,
         blocks: 0x2cc,
+        whole_shared: 0x2bc,
     }),
     parameters: 0x380,
 };
@@ -160,14 +169,14 @@ impl Constants {
         let skipped = if slots.clusters.is_some() { slots.parameters as u64 } else { 0 };
         constants.put_wide(slots.parameters_address, bank_address + skipped);
         constants.put_wide(slots.user_bank_address, user_bank_address);
-        constants.describe_launch(&slots, device, launch);
+        constants.describe_launch(&slots, device, kernel, launch);
         for bank in &mut constants.banks {
             bank.resize(bank.len() + PADDING, 0);
         }
         Ok(constants)
     }
 
-    fn describe_launch(&mut self, slots: &Slots, device: &mut Device, launch: Launch<'_>) {
+    fn describe_launch(&mut self, slots: &Slots, device: &mut Device, kernel: &Kernel, launch: Launch<'_>) {
         self.put(slots.block_size, &launch.block);
         self.put(slots.grid_size, &launch.grid);
         if let Some(slot) = slots.shared_window {
@@ -177,10 +186,16 @@ impl Constants {
         self.put(slots.stack_top, &[STACK_TOP]);
         self.put(slots.dynamic_shared, &[launch.dynamic_shared]);
         self.put(slots.reserved_shared, &[device.chip.reserved_shared]);
-        self.put(
-            slots.reserved_bounds,
-            &[self.reserved_shared.end, self.reserved_shared.start + GROUPS_SCRATCH],
-        );
+        for slot in slots.tool_pointers {
+            self.put_wide(slot, 0);
+        }
+        // From sm_80 on, which is the first to reserve any, these take the place of one of the pointers.
+        if !self.reserved_shared.is_empty() {
+            self.put(
+                slots.reserved_bounds,
+                &[self.reserved_shared.end, self.reserved_shared.start + GROUPS_SCRATCH],
+            );
+        }
         self.put_wide(slots.grid_number, device.launches);
         self.put(slots.multiprocessors, &[Chip::MULTIPROCESSORS]);
         self.put_wide(slots.descriptor, 0);
@@ -194,6 +209,10 @@ impl Constants {
             self.put(clusters.reciprocal_size, &[1_f32.to_bits(); 3]);
             self.put(clusters.count, &launch.grid);
             self.put(clusters.blocks, &[1]);
+            self.put(
+                clusters.whole_shared,
+                &[device.chip.reserved_shared + kernel.shared + launch.dynamic_shared],
+            );
         }
     }
 

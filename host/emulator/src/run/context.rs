@@ -47,7 +47,8 @@ impl<'c> Context<'c> {
     #[inline(always)]
     fn step(&mut self, index: u32) -> Step<bool> {
         let (grid, active) = (self.grid, self.warp.paths.active);
-        let operation = grid.module.code.operation(index);
+        let code = &grid.module.code;
+        let operation = code.operation(index);
         self.block.instructions += 1;
         self.warp.paths.next = index + 1;
         self.lanes = active & self.test(operation.guard);
@@ -57,8 +58,8 @@ impl<'c> Context<'c> {
         if self.block.is_watched {
             self.warp.watch.get_or_insert_default().has_run |= active;
         }
-        self.warp.flight.wait(operation.control.wait);
-        self.warp.flight.check(&operation.footprint, active, self.lanes, &grid.module.latencies)?;
+        self.warp.flight.wait(operation.control.wait, code);
+        self.warp.flight.check(&operation.footprint, active, self.lanes, &grid.module.latencies, code)?;
         if !self.warp.copies.is_empty() {
             self.land_copies(self.warp.flight.copies_landed);
         }
@@ -69,7 +70,7 @@ impl<'c> Context<'c> {
             self.warp.has_open_stack |= operation.may_allocate;
             (operation.action)(self)?;
         }
-        self.warp.flight.issue(index, &operation.footprint, operation.control, self.lanes);
+        self.warp.flight.issue(index, &operation.footprint, operation.control, self.lanes, code);
         if self.warp.paths.active == 0 { self.switch_path() } else { Ok(true) }
     }
 
@@ -105,10 +106,10 @@ impl<'c> Context<'c> {
 
     /// What the instructions from `start` to the next `ENDCOLLECTIVE` share with other lanes.
     fn collective_operand(&self, start: u32) -> Step<Option<Contribution>> {
-        let (mut found, mut written) = (None, crate::check::SlotSet::default());
+        let (mut found, mut written) = (None, Vec::new());
         for index in start.. {
             let operation = self.grid.module.code.operation(index);
-            let is_known_now = !written.meets(&operation.footprint.read_set);
+            let is_known_now = !operation.footprint.reads.iter().any(|read| written.contains(&read.slot));
             match operation.role {
                 Role::EndsCollective => return Ok(found),
                 Role::Collective(operand) if found.is_none() && is_known_now => found = Some(operand),
@@ -118,7 +119,7 @@ impl<'c> Context<'c> {
             if operation.registers > self.grid.kernel.registers {
                 return Err(too_many_registers(operation, self.grid));
             }
-            written.add(&operation.footprint.write_set);
+            written.extend(operation.footprint.writes.iter().map(|write| write.slot));
         }
         let action = "joins threads in different places for more than the emulator can execute as one";
         Err(Stop::new(FaultKind::Unsupported, action.into()))
@@ -150,12 +151,18 @@ impl<'c> Context<'c> {
         }
     }
 
+    #[inline(always)]
     pub fn get_wide(&self, source: Source) -> Lanes<u64> {
         match source {
             Source::Immediate(value) => [value; WARP_SIZE],
             Source::Constant => [self.constant; WARP_SIZE],
-            _ => {
-                let (low, high) = (self.get(source), self.get(source.plus(1)));
+            Source::Uniform(_) => {
+                [u64::from(self.get_first(source.plus(1))) << 32 | u64::from(self.get_first(source));
+                    WARP_SIZE]
+            }
+            Source::General(number) => {
+                let general = &self.warp.registers.general;
+                let (low, high) = (&general[usize::from(number)], &general[usize::from(number) + 1]);
                 each(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
             }
         }
@@ -167,8 +174,14 @@ impl<'c> Context<'c> {
     }
 
     /// The value in the first lane that executes the instruction.
+    #[inline]
     pub fn get_first(&self, source: Source) -> u32 {
-        self.get(source)[first(self.lanes)]
+        match source {
+            Source::General(number) => self.warp.registers.general[usize::from(number)][first(self.lanes)],
+            Source::Uniform(number) => self.warp.registers.uniform[usize::from(number)],
+            Source::Immediate(value) => value as u32,
+            Source::Constant => self.constant as u32,
+        }
     }
 
     #[inline(always)]
@@ -176,6 +189,7 @@ impl<'c> Context<'c> {
         self.warp.registers.set(destination, &values, self.lanes);
     }
 
+    #[inline(always)]
     pub fn set_wide(&mut self, destination: Destination, values: Lanes<u64>) {
         self.set(destination, each(|lane| values[lane] as u32));
         self.set(destination.plus(1), each(|lane| (values[lane] >> 32) as u32));
@@ -211,10 +225,13 @@ impl<'c> Context<'c> {
     pub fn groups<T: Copy + PartialEq>(&self, values: Lanes<T>) -> impl Iterator<Item = (Mask, T)> + use<T> {
         let mut rest = self.lanes;
         std::iter::from_fn(move || {
+            if rest == 0 {
+                return None;
+            }
             let value = values[first(rest)];
             let group = rest & mask_of(|lane| values[lane] == value);
             rest &= !group;
-            (group != 0).then_some((group, value))
+            Some((group, value))
         })
     }
 

@@ -16,7 +16,8 @@
 use std::sync::Arc;
 
 use super::barriers::Arrival;
-use crate::lanes::{Lanes, Mask, WARP_SIZE, lanes_of};
+use super::registers::blend;
+use crate::lanes::{Lanes, Mask, WARP_SIZE};
 
 const CONVERGENCE_BARRIERS: usize = 16;
 /// A meeting gives up after so many yields of the lanes that it lacks.
@@ -120,9 +121,7 @@ impl Paths {
         }
         self.last_meeting = self.last_meeting.checked_add(1).unwrap_or(1);
         self.meetings.push(Meeting { number: self.last_meeting, expected: lanes });
-        for lane in lanes_of(lanes) {
-            self.convergence[barrier][lane] = self.last_meeting;
-        }
+        blend(&mut self.convergence[barrier], &[self.last_meeting; WARP_SIZE], lanes);
     }
 
     fn expected_at(&self, number: u32) -> Mask {
@@ -154,13 +153,19 @@ impl Paths {
 
     /// Ends the wait of these lanes, and joins those that are in the same place.
     fn wake(&mut self, lanes: Mask) {
-        let woken: Vec<Path> = self.parked.extract_if(.., |path| path.lanes & lanes != 0).collect();
-        let start = self.parked.len();
-        for path in woken {
-            match self.parked[start..].iter_mut().find(|other| other.next == path.next) {
-                Some(other) => other.lanes |= path.lanes,
-                None => self.parked.push(Path { wait: Wait::Nothing, ..path }),
+        let mut place = 0;
+        while let Some(path) = self.parked.get_mut(place) {
+            let (next, own) = (path.next, path.lanes);
+            if own & lanes != 0 {
+                path.wait = Wait::Nothing;
+                let is_twin = |other: &&mut Path| other.lanes & lanes != 0 && other.next == next;
+                if let Some(twin) = self.parked[..place].iter_mut().find(is_twin) {
+                    twin.lanes |= own;
+                    self.parked.remove(place);
+                    continue;
+                }
             }
+            place += 1;
         }
     }
 

@@ -50,6 +50,15 @@ impl Registers {
         }
     }
 
+    /// Gives all of `lanes` one value.
+    #[inline]
+    pub fn fill(&mut self, destination: Destination, value: u32, lanes: Mask) {
+        match destination {
+            Destination::Uniform(number) => self.uniform[usize::from(number)] = value,
+            _ => self.set(destination, &[value; WARP_SIZE], lanes),
+        }
+    }
+
     /// All that one lane can read.
     pub fn of_lane(&self, lane: usize) -> Vec<u32> {
         let general = self.general.iter().map(|values| values[lane]);
@@ -58,8 +67,11 @@ impl Registers {
     }
 }
 
-fn blend(own: &mut Lanes<u32>, values: &Lanes<u32>, lanes: Mask) {
+/// It has no branch, so that it becomes vector code.
+#[inline(never)]
+pub fn blend(own: &mut Lanes<u32>, values: &Lanes<u32>, lanes: Mask) {
     for lane in 0..WARP_SIZE {
-        own[lane] = if has(lanes, lane) { values[lane] } else { own[lane] };
+        let chosen = u32::from(has(lanes, lane)).wrapping_neg();
+        own[lane] ^= (own[lane] ^ values[lane]) & chosen;
     }
 }
