@@ -1,4 +1,4 @@
-/* The plugin ABI of the warpld CUDA device linker. Generated from src/abi.rs: do not edit. */
+/* The plugin ABI of the warpld CUDA device linker. Generated from src/abi: do not edit. */
 
 #ifndef WARPLD_H
 #define WARPLD_H
@@ -162,6 +162,211 @@
 #define WARPLD_FORMAT_HALF 3
 
 #define WARPLD_FORMAT_BYTES 4
+
+// What is going to become of a symbol. It has no fate of its own, like a kernel's parameters or a section.
+#define WARPLD_FATE_NONE 0
+
+#define WARPLD_FATE_GOES 1
+
+#define WARPLD_FATE_STAYS 2
+
+// It stays because a pass has said so.
+#define WARPLD_FATE_KEPT 3
+
+// The stretches of memory in which variables have offsets. This is that of global variables with initial values.
+#define WARPLD_AREA_DATA 0
+
+// Global variables that start as zeros.
+#define WARPLD_AREA_ZEROS 1
+
+#define WARPLD_AREA_CONSTANT 2
+
+// Two shared variables may overlap if no kernel reaches both.
+#define WARPLD_AREA_SHARED 3
+
+// These are the `EIATTR_` numbers.
+#define WARPLD_ATTRIBUTE_IMAGE_SLOT 2
+
+#define WARPLD_ATTRIBUTE_CTAIDZ_USED 4
+
+#define WARPLD_ATTRIBUTE_IMAGE_OFFSET 6
+
+#define WARPLD_ATTRIBUTE_IMAGE_SIZE 7
+
+#define WARPLD_ATTRIBUTE_TEXTURE_NORMALIZED 8
+
+#define WARPLD_ATTRIBUTE_SAMPLER_INIT 9
+
+#define WARPLD_ATTRIBUTE_PARAM_CBANK 10
+
+#define WARPLD_ATTRIBUTE_EXTERNS 15
+
+#define WARPLD_ATTRIBUTE_FRAME_SIZE 17
+
+#define WARPLD_ATTRIBUTE_MIN_STACK_SIZE 18
+
+#define WARPLD_ATTRIBUTE_SAMPLER_FORCE_UNNORMALIZED 19
+
+#define WARPLD_ATTRIBUTE_BINDLESS_IMAGE_OFFSETS 20
+
+#define WARPLD_ATTRIBUTE_BINDLESS_TEXTURE_BANK 21
+
+#define WARPLD_ATTRIBUTE_BINDLESS_SURFACE_BANK 22
+
+#define WARPLD_ATTRIBUTE_KPARAM_INFO 23
+
+#define WARPLD_ATTRIBUTE_MAXREG_COUNT 27
+
+#define WARPLD_ATTRIBUTE_EXIT_INSTR_OFFSETS 28
+
+#define WARPLD_ATTRIBUTE_CRS_STACK_SIZE 30
+
+#define WARPLD_ATTRIBUTE_EXPLICIT_CACHING 33
+
+#define WARPLD_ATTRIBUTE_MAX_STACK_SIZE 35
+
+#define WARPLD_ATTRIBUTE_LOAD_CACHE_REQUEST 38
+
+#define WARPLD_ATTRIBUTE_ATOM16_EMUL_INSTR_REG_MAP 46
+
+#define WARPLD_ATTRIBUTE_REGCOUNT 47
+
+#define WARPLD_ATTRIBUTE_INDIRECT_BRANCH_TARGETS 52
+
+#define WARPLD_ATTRIBUTE_NUM_MBARRIERS 56
+
+#define WARPLD_ATTRIBUTE_MBARRIER_INSTR_OFFSETS 57
+
+#define WARPLD_ATTRIBUTE_SAM_REGION_STACK_SIZE 59
+
+#define WARPLD_ATTRIBUTE_RESERVED_SMEM_USED 65
+
+#define WARPLD_ATTRIBUTE_VRC_CTA_INIT_COUNT 74
+
+#define WARPLD_ATTRIBUTE_NUM_BARRIERS 76
+
+#define WARPLD_ATTRIBUTE_AT_ENTRY_FRAGMENTS 79
+
+#define WARPLD_ATTRIBUTE_SPARSE_MMA_MASK 80
+
+#define WARPLD_ATTRIBUTE_TCGEN05_1CTA_USED 81
+
+#define WARPLD_ATTRIBUTE_TCGEN05_2CTA_USED 82
+
+#define WARPLD_ATTRIBUTE_REG_RECONFIG 84
+
+#define WARPLD_ATTRIBUTE_ANNOTATIONS 85
+
+#define WARPLD_ATTRIBUTE_STACK_CANARY_TRAP_OFFSETS 87
+
+#define WARPLD_ATTRIBUTE_SANITIZE 92
+
+#define WARPLD_ATTRIBUTE_MERCURY_ISA_VERSION 95
+
+#define WARPLD_ATTRIBUTE_CLUSTER_LAUNCH_CONTROL_USED 98
+
+#define WARPLD_ATTRIBUTE_LANGUAGE 102
+
+#define WARPLD_ATTRIBUTE_GRID_ATTRIBUTES 104
+
+#define WARPLD_ATTRIBUTE_NVSAL_SW_WAR 107
+
+#define WARPLD_ATTRIBUTE_INSTR_OFFSETS 108
+
+#define WARPLD_ATTRIBUTE_PREEXIT_USED 109
+
+// These are the `R_CUDA_` numbers. Digits in a name give the width of the field and its first bit.
+#define WARPLD_RELOCATION_DATA32 1
+
+#define WARPLD_RELOCATION_DATA64 2
+
+#define WARPLD_RELOCATION_G32 3
+
+#define WARPLD_RELOCATION_G64 4
+
+#define WARPLD_RELOCATION_TEX_HEADER_INDEX 6
+
+#define WARPLD_RELOCATION_SAMP_HEADER_INDEX 7
+
+#define WARPLD_RELOCATION_SURF_HW_DESC 8
+
+#define WARPLD_RELOCATION_SURF_HW_SW_DESC 9
+
+#define WARPLD_RELOCATION_FUNC_DESC_32 34
+
+#define WARPLD_RELOCATION_FUNC_DESC_64 35
+
+#define WARPLD_RELOCATION_SURF_HEADER_INDEX 52
+
+#define WARPLD_RELOCATION_ABS32_32 55
+
+#define WARPLD_RELOCATION_ABS32_LO_32 56
+
+#define WARPLD_RELOCATION_ABS32_HI_32 57
+
+#define WARPLD_RELOCATION_ABS47_34 58
+
+#define WARPLD_RELOCATION_ABS16_32 59
+
+#define WARPLD_RELOCATION_ABS24_32 60
+
+#define WARPLD_RELOCATION_FUNC_DESC32_32 61
+
+#define WARPLD_RELOCATION_FUNC_DESC32_LO_32 62
+
+#define WARPLD_RELOCATION_FUNC_DESC32_HI_32 63
+
+#define WARPLD_RELOCATION_CONST_FIELD19_40 64
+
+#define WARPLD_RELOCATION_BINDLESSOFF14_40 65
+
+#define WARPLD_RELOCATION_CONST_FIELD21_38 66
+
+#define WARPLD_RELOCATION_YIELD_OPCODE9_0 68
+
+#define WARPLD_RELOCATION_YIELD_CLEAR_PRED4_87 69
+
+#define WARPLD_RELOCATION_DATA32_LO 70
+
+#define WARPLD_RELOCATION_DATA32_HI 71
+
+#define WARPLD_RELOCATION_UNUSED_CLEAR32 72
+
+#define WARPLD_RELOCATION_UNUSED_CLEAR64 73
+
+#define WARPLD_RELOCATION_ABS24_40 74
+
+#define WARPLD_RELOCATION_ABS55_16_34 75
+
+// The first of eight types that each write one byte of an address, for packed data.
+#define WARPLD_RELOCATION_DATA8_0 76
+
+#define WARPLD_RELOCATION_G8_0 84
+
+#define WARPLD_RELOCATION_FUNC_DESC_8_0 92
+
+#define WARPLD_RELOCATION_ABS20_44 100
+
+#define WARPLD_RELOCATION_SAMP_HEADER_INDEX_0 101
+
+#define WARPLD_RELOCATION_UNIFIED 102
+
+#define WARPLD_RELOCATION_UNIFIED_32 103
+
+#define WARPLD_RELOCATION_UNIFIED_8_0 104
+
+#define WARPLD_RELOCATION_UNIFIED32_LO_32 112
+
+#define WARPLD_RELOCATION_UNIFIED32_HI_32 113
+
+#define WARPLD_RELOCATION_ABS56_16_34 114
+
+#define WARPLD_RELOCATION_CONST_FIELD22_37 115
+
+// The relocations for the halves of an address, in an instruction with a 32-bit immediate.
+#define WARPLD_RELOCATION_LOW 56
+
+#define WARPLD_RELOCATION_HIGH 57
 
 #define WARPLD_FILE_GENERAL 0
 
@@ -358,11 +563,6 @@
 // It runs once when the function is called. The index must be 0.
 #define WARPLD_PLACE_ENTRY 2
 
-// The relocations for the halves of an address, in an instruction with a 32-bit immediate.
-#define WARPLD_RELOCATION_LOW 56
-
-#define WARPLD_RELOCATION_HIGH 57
-
 // Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 typedef struct WarpldBytes {
   const uint8_t *data;
@@ -505,20 +705,23 @@ typedef struct WarpldFunction {
   // Its own needs, without those of its callees.
   uint32_t registers;
   uint32_t frame_size;
+  // The part of `frame_size` that passes have reserved. It lies below the stack pointer, and the next reservation
+  // starts below it.
+  uint32_t reserved_stack;
 } WarpldFunction;
 
 typedef struct WarpldRelocation {
   uint64_t offset;
   // Zero if the field itself holds the addend.
   int64_t addend;
-  // An `R_CUDA_` number.
+  // A `RELOCATION_` number.
   uint32_t kind;
   uint32_t symbol;
 } WarpldRelocation;
 
 // A record of a function's `.nv.info` section.
 typedef struct WarpldAttribute {
-  // An `EIATTR_` number.
+  // An `ATTRIBUTE_` number.
   uint32_t attribute;
   // A `FORMAT_` code.
   uint32_t format;
@@ -641,7 +844,8 @@ typedef struct WarpldEdits {
   void (*order_functions)(const struct WarpldContext *context, struct WarpldArray functions);
   // At the resources stage: moves a shared variable. No two that one kernel reaches may overlap.
   void (*set_shared_offset)(const struct WarpldContext *context, uint32_t symbol, uint64_t offset);
-  // At the code stage: replaces an instruction. Of a relocated one, only the control bits may change.
+  // At the code stage: replaces an instruction, under the rules of `insert`. Of a relocated one, only the control
+  // bits may change.
   void (*replace_word)(const struct WarpldContext *context,
                        uint32_t function,
                        uint32_t index,
@@ -866,6 +1070,113 @@ typedef struct WarpldNewInstruction {
   uint32_t symbol;
   int64_t addend;
 } WarpldNewInstruction;
+
+// Cycles from the issuing of one instruction to that of a later one.
+typedef struct WarpldLatency {
+  // So many are enough.
+  uint8_t safe;
+  // Fewer are known to be too few.
+  uint8_t needed;
+} WarpldLatency;
+
+// How an instruction is to be scheduled. It does not depend on the control field.
+typedef struct WarpldTiming {
+  // `TIMING_` bits.
+  uint32_t flags;
+  // Its rows among the function's `Access`es.
+  uint32_t first_access;
+  uint16_t access_count;
+  // The place of its issuing in the table of latencies.
+  uint16_t kind;
+  // The predicate that guards it, numbered as in an `Access`.
+  uint16_t guard;
+  // A rough time for its late results.
+  uint16_t cycles;
+  // Its own least stall.
+  struct WarpldLatency stall;
+  // Operations with the same number, unless that is 0, appear to write their results in order. `Order` says
+  // for which pairs there is evidence.
+  uint8_t result_queue;
+  // Likewise for reading their sources.
+  uint8_t source_queue;
+  // The scoreboard on which a `DEPBAR` counts it, or `NO_SCOREBOARD`.
+  uint8_t named_scoreboard;
+  // A `DEPBAR` waits until at most `limit` operations remain on this scoreboard.
+  uint8_t limited_scoreboard;
+  uint8_t limit;
+  // Its place in the table of orders.
+  uint32_t operation;
+  // A `DEPBAR` also waits for these scoreboards, which have a bit each.
+  uint8_t listed_scoreboards;
+} WarpldTiming;
+
+// Which waits for an earlier operation a later one can do without, as `ORDER_` bits.
+typedef struct WarpldOrder {
+  // ptxas relies on these, so a scheduler may.
+  uint16_t proven;
+  // ptxas may rely on these, so a checker has to accept them.
+  uint16_t possible;
+} WarpldOrder;
+
+// An instruction's use of one register. Convergence barriers need no care, and are left out.
+typedef struct WarpldAccess {
+  // 256 times its `FILE_` code, plus its number.
+  uint16_t reg;
+  // Its place in the table of latencies.
+  uint16_t kind;
+  // `ACCESS_` bits.
+  uint8_t flags;
+  // The bit of `Control::reuse` that keeps it in the cache, or 0.
+  uint8_t reuse;
+  // The cycles after which its result is ready for any common use.
+  uint8_t settles;
+} WarpldAccess;
+
+// Eight bytes of data that the driver fills with the address of a global variable.
+typedef struct WarpldPointer {
+  uint64_t offset;
+  uint32_t symbol;
+} WarpldPointer;
+
+// Where a variable goes.
+typedef struct WarpldPlacement {
+  uint32_t symbol;
+  // An `AREA_` code.
+  uint32_t area;
+  uint64_t size;
+  uint64_t align;
+  // Within its area, unless this or a later pass moves it.
+  uint64_t offset;
+} WarpldPlacement;
+
+// The service "decisions", version 1: what `resolve`, `prune` and `layout` are about to do.
+//
+// A pass at the stage before one of these phases can read the decision and amend it. A pass that replaces the phase
+// makes all of it. The host checks the result when the pass returns, as it does with edits.
+typedef struct WarpldDecisions {
+  uint32_t size;
+  // At the loaded stage. Of `uint32_t`: for each symbol, the one that is going to stand for its name. `NONE` where
+  // strong definitions clash.
+  struct WarpldArray (*definitions)(const struct WarpldContext *context);
+  // At the loaded stage: makes this definition the one that counts for its name.
+  void (*choose_definition)(const struct WarpldContext *context, uint32_t symbol);
+  // At the resolved stage. Of `uint32_t`: a `FATE_` code for each symbol.
+  struct WarpldArray (*fates)(const struct WarpldContext *context);
+  // At the resolved stage: keeps a function or variable, and all that it reaches.
+  void (*keep)(const struct WarpldContext *context, uint32_t symbol);
+  // At the resolved stage: drops a function or variable, and the functions that only it reaches. Nothing that stays
+  // may refer to it.
+  void (*discard)(const struct WarpldContext *context, uint32_t symbol);
+  // At the resolved stage: drops a function or variable, and sends its uses to `stand_in`.
+  void (*fold)(const struct WarpldContext *context, uint32_t symbol, uint32_t stand_in);
+  // From the pruned stage on. Of `uint32_t`: the live functions in the order of the output, which
+  // `Edits::order_functions` changes.
+  struct WarpldArray (*function_order)(const struct WarpldContext *context);
+  // At the resources stage. Of `Placement`: every variable that gets an offset.
+  struct WarpldArray (*placements)(const struct WarpldContext *context);
+  // At the resources stage: gives a variable an offset within its area.
+  void (*place)(const struct WarpldContext *context, uint32_t symbol, uint64_t offset);
+} WarpldDecisions;
 
 #endif  /* WARPLD_H */
 

@@ -8,8 +8,6 @@ use crate::print::RAW;
 use crate::syntax::{self, Line, Piece, Value};
 use crate::{Control, Isa, without_alias};
 
-/// The longest stall that can go with [`Control::stays`], which `.reuse` needs.
-const LONGEST_STAY: u8 = 11;
 /// In a guard, the bit above the predicate's number negates it.
 const GUARD_NEGATION_SHIFT: u32 = 3;
 
@@ -164,9 +162,12 @@ impl Search<'_> {
         }
         let word = known.apply(self.form.example & !Control::REUSE);
         let stays = word & Control::REUSE != 0;
-        let word =
-            Control { stall: if stays { LONGEST_STAY } else { Control::SLOW.stall }, stays, ..Control::SLOW }
-                .apply(word);
+        let word = Control {
+            stall: if stays { Control::LONGEST_STAY } else { Control::SLOW.stall },
+            stays,
+            ..Control::SLOW
+        }
+        .apply(word);
         // Delimiters were not compared, and another form may claim the word.
         let printed = syntax::tidy(&without_alias(&self.isa.decode(word).text(self.offset)));
         let printed = syntax::split(&printed);

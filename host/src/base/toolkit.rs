@@ -123,7 +123,7 @@ impl Toolkit {
             };
             return is_toolkit(root).then(|| root.clone()).ok_or_else(problem);
         }
-        let own = self.program.as_ref().and_then(|program| match program.components().count() {
+        let beside_program = self.program.as_ref().and_then(|program| match program.components().count() {
             1 => above_bin(&on_path(program.as_os_str())?),
             _ => above_bin(program),
         });
@@ -132,7 +132,8 @@ impl Toolkit {
         let variables = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
         let nvcc = on_path("nvcc".as_ref());
         let linked_nvcc = nvcc.as_ref().and_then(|nvcc| nvcc.canonicalize().ok());
-        own.into_iter()
+        beside_program
+            .into_iter()
             .chain(around_libraries.map(Path::to_owned))
             .chain(variables)
             .chain([linked_nvcc, nvcc].into_iter().flatten().filter_map(|nvcc| above_bin(&nvcc)))

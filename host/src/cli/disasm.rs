@@ -163,8 +163,9 @@ fn self_check(program: &Program<'_>, id: FunctionId, isa: &'static Isa) -> Vec<D
     problems
 }
 
-/// Why a pass would not be allowed to write this word.
+/// Why a pass would not be allowed to write this instruction. Nothing is known of a word without a form.
 fn objection(instruction: Instruction<'_>) -> Option<String> {
+    instruction.form?;
     let objection = Control::of(instruction.word).objection().or_else(|| instruction.register_objection())?;
     Some(format!("it {objection}"))
 }

@@ -26,11 +26,11 @@ pub enum Kind {
 
 /// `flags` are those of the host link, which decide the script that it would use.
 pub fn write(kind: Kind, output: &Path, compiler: &Path, flags: &[&str]) -> Result<(), Diagnostic> {
-    let own = match kind {
+    let preamble = match kind {
         Kind::LcsAbs => default_script(compiler, flags)?,
         Kind::LcsAug => String::new(),
     };
-    StagedFile::save(output, (own + SECTIONS).into_bytes())
+    StagedFile::save(output, (preamble + SECTIONS).into_bytes())
 }
 
 fn default_script(compiler: &Path, flags: &[&str]) -> Result<String, Diagnostic> {

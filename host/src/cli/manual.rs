@@ -77,7 +77,9 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
     roff.control("SH", ["COMMANDS"]);
     for subcommand in command.get_subcommands_mut() {
         roff.control("SS", [subcommand.get_name()]).control("nf", []);
-        subcommand.render_help().to_string().lines().for_each(|line| _ = roff.text([roman(line)]));
+        for line in subcommand.render_help().to_string().lines() {
+            roff.text([roman(line)]);
+        }
         roff.control("fi", []);
     }
     roff.control("SH", ["ENVIRONMENT"]);

@@ -72,12 +72,12 @@ fn scaffold(dir: &Path, language: Language) -> Result<String, String> {
         ),
         Language::C => (&C[..], &warpld_plugin::FILES[..1], "make", format!("lib{stem}.so")),
     };
-    let own = templates
+    let of_plugin = templates
         .iter()
         .chain([&PIPELINE])
         .map(|(file, text)| (dir.join(file), text.replace("@NAME@", &name).replace("@LIBRARY@", &library)));
     for (path, text) in
-        own.chain(sdk.iter().map(|(file, text)| (dir.join("sdk").join(file), text.to_string())))
+        of_plugin.chain(sdk.iter().map(|(file, text)| (dir.join("sdk").join(file), text.to_string())))
     {
         path.parent()
             .map_or(Ok(()), fs::create_dir_all)

@@ -167,7 +167,9 @@ impl CommandLine {
                 let value = attached
                     .map(|value| OsStr::from_bytes(value).to_owned())
                     .or_else(|| words.next_if(is_value));
-                value.inspect(|value| canonical.extend([OsStr::new("="), value]));
+                if let Some(value) = value {
+                    canonical.extend([OsStr::new("="), &value]);
+                }
             } else if option.get_action().takes_values() {
                 let value =
                     attached.map(|value| OsStr::from_bytes(value).to_owned()).or_else(|| words.next());
@@ -175,10 +177,9 @@ impl CommandLine {
                     catalogue::BAD_OPTION.with(format!("argument expected after '{}'", word.display()))
                 })?;
                 if long == "options-file" {
-                    value
-                        .as_bytes()
-                        .split(|&byte| byte == b',')
-                        .try_for_each(|path| self.include(command, path, depth))?;
+                    for path in value.as_bytes().split(|&byte| byte == b',') {
+                        self.include(command, path, depth)?;
+                    }
                     continue;
                 }
                 canonical.extend([OsStr::new("="), &value]);

@@ -93,7 +93,9 @@ impl Layer<Registry> for Timeline {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, Registry>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        context.span(id).inspect(|span| span.extensions_mut().insert(fields));
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(fields);
+        }
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, Registry>) {

@@ -203,8 +203,8 @@ fn optimise<'a>(
     for (index, unit) in units.iter_mut().enumerate() {
         for piece in &mut unit.pieces {
             match take(&mut piece.code) {
-                Code::Ir(own) => {
-                    ir.push(own);
+                Code::Ir(module) => {
+                    ir.push(module);
                     last = index;
                 }
                 other => piece.code = other,

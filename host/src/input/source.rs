@@ -41,7 +41,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn has_extension(&self, extension: &str) -> bool {
-        self.path.extension().is_some_and(|own| own == extension)
+        self.path.extension().is_some_and(|actual| actual == extension)
     }
 
     /// The module id of device code that has no host object: its path, as a C identifier.

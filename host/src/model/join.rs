@@ -86,9 +86,9 @@ impl Program<'_> {
     pub fn append(&mut self, parts: Vec<Self>, workers: &Workers) {
         let mut next = Bases::default().after(self);
         let advance = |part| {
-            let own = next;
-            next = own.after(part);
-            own
+            let start = next;
+            next = start.after(part);
+            start
         };
         let bases: Vec<_> = parts.iter().map(advance).collect();
         let (modules, sections, symbols, places, functions) = parts

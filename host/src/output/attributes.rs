@@ -144,7 +144,7 @@ impl<'w, 'a> Attributes<'w, 'a> {
         let reached = |language: &u32| needs.is_some_and(|needs| needs.languages >> language & 1 != 0);
         let mut others = (0..needs.map_or(0, |_| u64::BITS))
             .filter(reached)
-            .filter(|&language| own_languages().all(|own| own != language))
+            .filter(|&language| own_languages().all(|stated| stated != language))
             .peekable();
         let languages: Option<Vec<_>> = others
             .peek()

@@ -52,18 +52,26 @@ pub fn build<'a>(
     }
     let mut tables = CallTables { graph: Vec::new(), prototypes: Vec::new() };
     let mut write_prototypes = |out: &mut Vec<u8>, rows: &[(u32, NameId)]| {
-        rows.iter().for_each(|&(subject, prototype)| callgraph::write(out, [subject, string(prototype)]));
+        for &(subject, prototype) in rows.iter() {
+            callgraph::write(out, [subject, string(prototype)]);
+        }
     };
     for part in Part::ALL {
         let out = &mut tables.graph;
         callgraph::write(out, part.heading());
         match part {
-            Part::Calls => calls.iter().for_each(|&row| callgraph::write(out, row)),
-            Part::AddressUses => address_uses.iter().for_each(|&row| callgraph::write(out, row)),
+            Part::Calls => write_rows(out, &calls),
+            Part::AddressUses => write_rows(out, &address_uses),
             Part::AddressTaken => write_prototypes(out, &taken),
             Part::IndirectCalls => write_prototypes(out, &indirect_calls),
         }
     }
     write_prototypes(&mut tables.prototypes, &listed);
     tables
+}
+
+fn write_rows(out: &mut Vec<u8>, rows: &[[u32; 2]]) {
+    for &row in rows {
+        callgraph::write(out, row);
+    }
 }

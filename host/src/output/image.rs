@@ -66,7 +66,9 @@ pub fn write(link: &Linked<'_, '_>, plan: &Plan<'_>, file: &StagedFile) -> Resul
     let (mut start, mut null_section, mut end) = (Vec::new(), Vec::new(), Vec::new());
     file_header.write(&mut start);
     file_header.write_null_section(&mut null_section);
-    segments.iter().for_each(|segment| segment.write(&mut end));
+    for segment in segments.iter() {
+        segment.write(&mut end);
+    }
 
     let mut pieces = Vec::with_capacity(plan.rows.len() + link.program.sections.len());
     pieces.push(Piece { offset: 0, source: Source::Bytes(&start) });
@@ -91,8 +93,12 @@ pub fn write(link: &Linked<'_, '_>, plan: &Plan<'_>, file: &StagedFile) -> Resul
         vec![Job { runs: std::iter::once(0..pieces.len()).collect(), modules: Vec::new() }]
     };
     let results = link.workers.map_with(&jobs, 1, Vec::new, |buffer, job| {
-        job.runs.iter().try_for_each(|run| write_run(link, plan, &pieces, run.clone(), buffer, file))?;
-        job.modules.iter().for_each(|&module| link.program.modules[module].image.release());
+        for run in &job.runs {
+            write_run(link, plan, &pieces, run.clone(), buffer, file)?;
+        }
+        for &module in job.modules.iter() {
+            link.program.modules[module].image.release();
+        }
         Ok(())
     });
     results.into_iter().collect()
@@ -228,8 +234,16 @@ fn write_run(
 fn render(link: &Linked<'_, '_>, plan: &Plan<'_>, source: &Source<'_, '_>, out: &mut Vec<u8>) {
     match *source {
         Source::Bytes(bytes) => out.extend_from_slice(bytes),
-        Source::Strings(names) => names.iter().for_each(|name| name.write(out)),
-        Source::Headers(headers) => headers.iter().for_each(|header| write::section_header(out, header)),
+        Source::Strings(names) => {
+            for name in names {
+                name.write(out);
+            }
+        }
+        Source::Headers(headers) => {
+            for header in headers {
+                write::section_header(out, header);
+            }
+        }
         Source::Relocations(table, run) => table.write(link, &plan.numbers, run, out),
         Source::Input(section, image) => _ = render_input(link, section, image, out),
         Source::Capsule(code, index) => {

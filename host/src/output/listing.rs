@@ -108,11 +108,12 @@ impl<'p, 'a> Listing<'p, 'a> {
     /// The offsets that need labels: for relocations, for branches, and for jump tables.
     fn places(&self, id: FunctionId) -> [Vec<u64>; 3] {
         let program = self.program;
-        let own = self
+        let to_itself = self
             .relocations(id)
             .into_iter()
             .filter(|relocation| program.function_of(relocation.symbol) == Some(id));
-        let returns = own.map(|relocation| self.addend(id, relocation) as u64).filter(|&offset| offset != 0);
+        let returns =
+            to_itself.map(|relocation| self.addend(id, relocation) as u64).filter(|&offset| offset != 0);
         let code = Code::new(program, id, self.isa).instructions;
         let targets = code.iter().enumerate().filter_map(|(index, &instruction)| {
             let target = u64::try_from(instruction.target(offset_of(index))?).ok()?;
@@ -183,12 +184,14 @@ impl<'p, 'a> Listing<'p, 'a> {
                 .map(|&symbol| self.name(symbol))
                 .into_iter()
                 .chain(self.label(id, offset));
-            names.for_each(|name| out.extend([&name, ":\n"]));
+            for name in names {
+                out.extend([&name, ":\n"]);
+            }
             self.source_line(id, offset, &mut line, &mut out);
-            let own;
-            (own, rest) =
+            let here;
+            (here, rest) =
                 rest.split_at(rest.iter().take_while(|relocation| relocation.offset < offset + SIZE).count());
-            let mut relocated = own
+            let mut relocated = here
                 .iter()
                 .find(|relocation| relocation.kind.instruction_bits() != 0)
                 .map(|relocation| (relocation.kind.instruction_bits(), self.expression(id, relocation)));
@@ -199,12 +202,14 @@ impl<'p, 'a> Listing<'p, 'a> {
                 relocated = relocated
                     .or(base.map(|base| (base.field.mask(), format!("`(((.text.{name} - .) - 0x10))"))));
             }
-            let is_yield = own.iter().any(|relocation| relocation.kind == RelocationType::YIELD_OPCODE9_0);
+            let is_yield = here.iter().any(|relocation| relocation.kind == RelocationType::YIELD_OPCODE9_0);
             let remark =
                 remarks.get(&offset).map(String::as_str).or(is_yield.then_some("RELOCATOR OPCODE,YIELD,280"));
             self.instruction(id, offset, instruction, relocated, remark, &mut out);
         }
-        self.label(id, offset_of(code.len())).inspect(|label| out.extend([label, ":\n"]));
+        if let Some(label) = self.label(id, offset_of(code.len())) {
+            out.extend([&label, ":\n"]);
+        }
         out
     }
 
@@ -249,7 +254,9 @@ impl<'p, 'a> Listing<'p, 'a> {
         {
             out.replace_range(at..at + name.len() + 2, "");
         }
-        remark.inspect(|remark| out.extend([" (*\"", remark, "\"*)"]));
+        if let Some(remark) = remark {
+            out.extend([" (*\"", remark, "\"*)"]);
+        }
         out.push_str(" ;");
         if self.details.control {
             let _ = write!(out, " {{{}}}", instruction.control());

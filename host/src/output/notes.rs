@@ -17,15 +17,17 @@ pub fn virtual_arch(link: &Linked<'_, '_>) -> u16 {
 /// warpld's own note, then each input's.
 pub fn tools(link: &Linked<'_, '_>) -> Vec<u8> {
     let options = format!("-arch {}", link.options.arch);
-    let own = ToolNote {
+    let of_warpld = ToolNote {
         tool: b"warpld",
         version: crate::base::STAMP.as_bytes(),
         options: options.as_bytes(),
         appendix: &[],
     };
-    let mut notes = own.to_bytes(link.format.release);
+    let mut notes = of_warpld.to_bytes(link.format.release);
     if !link.format.is_relocatable {
-        link.program.modules.iter().for_each(|module| notes.extend(module.tool_notes));
+        for module in &link.program.modules {
+            notes.extend(module.tool_notes);
+        }
     }
     notes
 }
@@ -49,10 +51,9 @@ fn fast_path(link: &Linked<'_, '_>) -> u32 {
         code[section.module].push(section.contents);
     }
     let mut function_counts = index_vec![0; program.modules.len()];
-    program
-        .functions
-        .iter()
-        .for_each(|function| function_counts[program.sections[function.code].module] += 1);
+    for function in &program.functions {
+        function_counts[program.sections[function.code].module] += 1;
+    }
     let mask = |id: ModuleId| {
         let (module, stated) = (&program.modules[id], compat::fast_path(program.modules[id].compat));
         // What held the module back may have been removed.

@@ -117,11 +117,9 @@ impl SymbolNumbers {
         numbers
             .entries
             .extend(tables.into_iter().filter(|&(_, exists)| exists).map(|(table, _)| Entry::Table(table)));
-        link.layout
-            .sections
-            .indices()
-            .filter(|&id| !is_last(link, id))
-            .for_each(|id| numbers.add_section(link, id));
+        for id in link.layout.sections.indices().filter(|&id| !is_last(link, id)) {
+            numbers.add_section(link, id);
+        }
         let (localised, globals): (Vec<_>, Vec<_>) = globals
             .into_iter()
             .partition(|&id| format.conventions().sorts_localised_shared && is_localised(link, id));
@@ -129,7 +127,9 @@ impl SymbolNumbers {
             numbers.add_named(id);
         }
         numbers.common_count = numbers.entries.len();
-        link.layout.sections.indices().for_each(|id| numbers.add_section(link, id));
+        for id in link.layout.sections.indices() {
+            numbers.add_section(link, id);
+        }
         numbers.add_mentions(link, &section_symbols);
         numbers
     }

@@ -128,7 +128,9 @@ impl<'p, 'a> Planner<'p, 'a> {
             ..self.header(SectionType::SYMTAB, size::SYMBOL)
         };
         self.symbols = self.add_table(Name::fixed(names::SYMBOLS).within(image), header, Vec::new());
-        debug.iter().for_each(|&id| self.add_output(id));
+        for &id in debug.iter() {
+            self.add_output(id);
+        }
         if image == Image::Sass && !link.format.is_legacy() {
             self.add_notes();
         }
@@ -141,7 +143,9 @@ impl<'p, 'a> Planner<'p, 'a> {
             self.fill(row, of_program);
         }
         for (&id, (records, _)) in order.iter().zip(&mut of_sections) {
-            records.take().into_iter().for_each(|bytes| self.add_attributes(id, bytes));
+            if let Some(bytes) = records.take() {
+                self.add_attributes(id, bytes);
+            }
         }
         self.add_call_tables();
         for (&target, (_, sizes)) in order.iter().zip(of_sections) {
@@ -158,7 +162,9 @@ impl<'p, 'a> Planner<'p, 'a> {
                 }
             }
         }
-        loaded.iter().for_each(|&id| self.add_output(id));
+        for &id in loaded.iter() {
+            self.add_output(id);
+        }
         for (row, target) in self.info_links.drain(..) {
             self.rows[row as usize].header.info = self.indices[image as usize].outputs[target];
         }

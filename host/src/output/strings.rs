@@ -62,9 +62,9 @@ impl<'a> Name<'a> {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        [self.outer.as_bytes(), self.prefix.as_bytes(), self.stem, &[0]]
-            .iter()
-            .for_each(|piece| out.extend_from_slice(piece));
+        for piece in [self.outer.as_bytes(), self.prefix.as_bytes(), self.stem, &[0]].iter() {
+            out.extend_from_slice(piece);
+        }
     }
 }
 

@@ -97,8 +97,9 @@ pub fn encode(
     indices: &[SectionIndices],
     image: Image,
 ) -> SymbolTable {
-    let (own, machine) = (&indices[image as usize], &indices[Image::Sass as usize]);
-    let of_output = |id: OutputId| if own.outputs[id] == 0 { machine.outputs[id] } else { own.outputs[id] };
+    let (of_image, machine) = (&indices[image as usize], &indices[Image::Sass as usize]);
+    let of_output =
+        |id: OutputId| if of_image.outputs[id] == 0 { machine.outputs[id] } else { of_image.outputs[id] };
     let of_section =
         |index| elf::Symbol { kind: SymbolType::SECTION, home: Home::Section(index), ..Default::default() };
     // Only the finalizer counts the shared variables that the linker has made local.
@@ -114,7 +115,9 @@ pub fn encode(
         let symbol = match *entry {
             Entry::Null => elf::Symbol::default(),
             Entry::Section(id) => of_section(of_output(id)),
-            Entry::Table(table) => of_section(*own.tables.get(&table).unwrap_or(&machine.tables[&table])),
+            Entry::Table(table) => {
+                of_section(*of_image.tables.get(&table).unwrap_or(&machine.tables[&table]))
+            }
             Entry::Named(id) => {
                 let otherwise = if link.program.symbols[id].home == Home::Common {
                     Home::Common

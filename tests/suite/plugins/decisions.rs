@@ -14,6 +14,7 @@ const FIRST: &str = "
     .visible .shared .align 4 .b8 tile[8];
     .visible .func leaf() { bar.sync 1; ret; }
     .visible .func twin() { bar.sync 2; ret; }
+    .visible .func idle() { ret; }
     .weak .func pick() { call leaf, (); ret; }
     .visible .entry one() { .reg .b32 x; call pick, (); ld.const.u32 x, [d]; st.global.u32 [a], x; st.shared.u32 [tile], x; ret; }
     .visible .entry two() { call twin, (); ret; }";
@@ -49,9 +50,9 @@ fn a_pass_reads_each_decision_before_it_is_carried_out() {
     let sandbox = sandbox();
     sandbox.assemble("again", "sm_90", ".visible .func leaf() { ret; }");
     sandbox.script("load", "definition:pick;definition:leaf;fail");
-    sandbox.refuse(&format!("{LINE} again.cubin"), 255, &["pick from weak.cubin", "leaf clashes"]);
-    sandbox.script("resolve", "fate:twin;fate:leaf;fate:a");
-    sandbox.link_and_hear(LINE, &["twin Stays", "leaf Goes", "a Stays"]);
+    sandbox.refuse(&format!("{LINE} again.cubin"), 255, &["pick from first.cubin", "leaf clashes"]);
+    sandbox.script("resolve", "fate:twin;fate:idle;fate:a");
+    sandbox.link_and_hear(LINE, &["twin Stays", "idle Goes", "a Stays"]);
     sandbox.script("resources", "placements");
     sandbox.link_and_hear(LINE, &["d at 4 of Constant", "tile at 0 of Shared", " of Zeros", " of Data"]);
     sandbox.script("prune", "fate:a");
@@ -67,16 +68,16 @@ fn a_pass_picks_a_copy_and_settles_a_clash() {
         let cubin = sandbox.link(&format!("{LINE} again.cubin"));
         assert!(says(&cubin, ".nv.info.one", &format!("NUM_BARRIERS Byte({barriers})")));
         assert!(says(&cubin, ".nv.info.two", "NUM_BARRIERS Byte(10)"));
-        assert_eq!(has_function(&cubin, "leaf"), module == 0);
+        assert_eq!(says(&cubin, ".rela.text.pick", " leaf "), module == 0);
     }
 }
 
 #[test]
 fn a_pass_drops_and_folds_functions_and_variables() {
     let sandbox = sandbox();
-    sandbox.script("resolve", "discard:two;discard:unused;discard:c;keep:leaf;fold:zero:nought");
+    sandbox.script("resolve", "discard:two;discard:unused;discard:c;keep:idle;fold:zero:nought");
     let cubin = sandbox.link(LINE);
-    assert!(has_function(&cubin, "leaf") && !has_function(&cubin, "two") && !has_function(&cubin, "twin"));
+    assert!(has_function(&cubin, "idle") && !has_function(&cubin, "two") && !has_function(&cubin, "twin"));
     assert_eq!(["unused", "c", "zero"].map(|name| variable(&sandbox, name)), [None, None, None]);
     assert_eq!(variable(&sandbox, "d"), Some((0, vec![0x55; 4])));
     assert!(
@@ -124,7 +125,7 @@ fn each_kind_of_bad_decision_is_refused() {
         ("load", "choose:pick@0;choose:pick@1", "it chooses two definitions of 'pick'"),
         ("load", "choose:0", "is not the definition of a global name"),
         ("resolve", "choose:pick", "choose_definition is too early or too late"),
-        ("resolve", "redirect:pick@1:pick@0", "which has lost; choose_definition picks a copy"),
+        ("resolve", "redirect:pick@0:pick@1", "which has lost; choose_definition picks a copy"),
         ("resolve", "discard:twin", "'twin' cannot go, since 'two' stays and uses it"),
         ("resolve", "discard:a", "'a' cannot go, since 'one' stays and uses it"),
         ("resolve", "discard:b", "'b' cannot go, since 'to_b' stays and uses it"),

@@ -20,7 +20,7 @@ fn files_that_are_no_usable_plugin_are_refused() {
         ("kernel.cu", "invalid ELF header"),
         ("entryless.so", "does not export warpld_plugin_entry"),
         ("newer.so", "it needs plugin ABI"),
-        ("phase.so", "has the name of a link phase"),
+        ("phase.so", "it clashes with the link phase 'layout'"),
         ("dotted.so", "needs a name of letters"),
         ("two.so", "clashes with the pass 'lengths' of plugin 'one.so'"),
     ];

@@ -130,7 +130,9 @@ impl Diagnostics<'_> {
 
     /// Emits each message, and then ends the run if one was fatal.
     pub fn emit_all(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) -> Outcome {
-        diagnostics.into_iter().for_each(|diagnostic| self.emit(diagnostic));
+        for diagnostic in diagnostics {
+            self.emit(diagnostic);
+        }
         self.stop_at(Severity::Fatal)
     }
 

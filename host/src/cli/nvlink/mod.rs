@@ -77,7 +77,7 @@ fn run(toolkit: &Toolkit, arguments: &[OsString]) -> Result<Output, Diagnostic> 
         toolkit.real_root().map_err(|problem| problem.note("--nvlink needs its nvlink"))?.join("bin/nvlink");
     let failed =
         |why: String| catalogue::NVLINK_FAILED.with(format!("Could not run '{}': {why}", program.display()));
-    let is_self = |own: PathBuf| program.canonicalize().is_ok_and(|other| other == own);
+    let is_self = |warpld: PathBuf| program.canonicalize().is_ok_and(|other| other == warpld);
     if std::env::current_exe().is_ok_and(is_self) {
         return Err(failed("it is warpld itself".into()));
     }

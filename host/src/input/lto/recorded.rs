@@ -48,14 +48,16 @@ pub fn reconcile(
         count != 0
     };
     let line_info = spread(LINE_INFO, "-lineinfo", "");
-    let max_registers = match max_registers {
-        None => {
-            let count = agreed(MAX_REGISTERS, "-maxrregcount")?.and_then(|count| count.parse().ok());
-            count.inspect(|count| _ = spread(MAX_REGISTERS, "-maxrregcount", &format!("={count}")))
+    let mut max_registers = max_registers;
+    if max_registers.is_none() {
+        max_registers = agreed(MAX_REGISTERS, "-maxrregcount")?.and_then(|count| count.parse().ok());
+        if let Some(count) = max_registers {
+            spread(MAX_REGISTERS, "-maxrregcount", &format!("={count}"));
         }
-        given => given,
-    };
-    MUST_MATCH.into_iter().try_for_each(|name| agreed(name, &name.replace('_', "-")).map(drop))?;
+    }
+    for name in MUST_MATCH {
+        agreed(name, &name.replace('_', "-"))?;
+    }
     Ok(Spread { max_registers, line_info })
 }
 

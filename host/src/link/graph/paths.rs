@@ -42,7 +42,8 @@ impl CallGraph {
     }
 
     pub fn is_recursive(&self, function: FunctionId) -> bool {
-        self.component(function).is_some_and(|own| self.callees_of(own).any(|callee| callee == own))
+        self.component(function)
+            .is_some_and(|component| self.callees_of(component).any(|callee| callee == component))
     }
 
     /// A shortest chain from `function` back to itself.

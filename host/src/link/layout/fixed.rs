@@ -22,11 +22,11 @@ pub fn shared_size(link: &Pruned<'_, '_>, kernel: FunctionId) -> u64 {
 pub fn place_shared<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
     let program = &link.program;
     for &kernel in link.live.kernels.iter().filter(|&&kernel| is_fixed(link, kernel)) {
-        let Some(own) = program.functions[kernel].shared.map(|id| &program.sections[id]) else { continue };
+        let Some(given) = program.functions[kernel].shared.map(|id| &program.sections[id]) else { continue };
         let section = layout.section(Role::KernelShared(kernel));
-        let counts_reserved = own.size != 0 || link.format.has_capsule;
-        let size = own.size + if counts_reserved { link.options.arch.reserved_shared() } else { 0 };
-        (section.size, section.align) = (section.size.max(size), section.align.max(own.align));
+        let counts_reserved = given.size != 0 || link.format.has_capsule;
+        let size = given.size + if counts_reserved { link.options.arch.reserved_shared() } else { 0 };
+        (section.size, section.align) = (section.size.max(size), section.align.max(given.align));
     }
     // With -G the variables have symbols, whose values are their offsets.
     for module in program.modules.iter().filter(|module| module.has_fixed_offsets) {

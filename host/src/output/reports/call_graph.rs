@@ -26,9 +26,9 @@ fn nodes(link: &Linked<'_, '_>) -> Vec<(SymbolId, Option<Vec<SymbolId>>)> {
         || resolution.symbols.iter().copied().filter(|&id| program.symbols[id].kind == SymbolKind::Function);
     let mut targets: HashMap<NameId, Vec<SymbolId>> = HashMap::default();
     for id in functions().rev() {
-        program.symbols[id]
-            .address_taken_as
-            .inspect(|&prototype| targets.entry(prototype).or_default().push(id));
+        if let Some(prototype) = program.symbols[id].address_taken_as {
+            targets.entry(prototype).or_default().push(id);
+        }
     }
     let callees = |id: SymbolId| match program.function_of(id) {
         Some(function) if link.live.contains(function) => {
