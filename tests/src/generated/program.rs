@@ -126,7 +126,7 @@ const SIMPLE_STATEMENTS: &[&str] = &[
     "OWN(slots)[thread] ^= $u;",
     "s.a += fetch_add(&OWN(slots)[thread], $u);",
     "{ u32* place = $c ? &frame[1] : $c ? &mine[thread] : &OWN(slots)[thread]; *place += s.a; s.b += *place; }",
-    "{ Shape plain; Scaled scaled($u); s.a += ($c ? &plain : &scaled)->apply(s.b); }",
+    "{ Shape plain; Scaled scaled{$u}; s.a += ($c ? &plain : &scaled)->apply(s.b); }",
 ];
 const COMPOUND_STATEMENTS: &[&str] = &[
     "if ($c) $(",

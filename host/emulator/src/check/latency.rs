@@ -87,6 +87,7 @@ fn general(arch: u32, writer: Port, reader: Port) -> u8 {
         Port::Half => row[5],
         Port::Double => row[6],
         Port::Matrix | Port::Accumulator => row[7],
+        Port::ToUniform => row[0].min(row[8]),
         _ if arch == 75 => row[8].max(6),
         _ => row[8],
     }

@@ -73,7 +73,9 @@ pub fn synchronise(decoder: &mut Decoder) -> Decoded {
     }
     if decoder.flag(".CCTL") {
         // It empties a cache of barriers, which the emulator does not have.
-        decoder.required(&[(".IVALL", ())])?;
+        if decoder.required(&[(".IVALL", false), (".IV", true)])? {
+            decoder.address()?;
+        }
         return action(|_| {});
     }
     decoder.required(&[(".TRANS64", ())])?;
