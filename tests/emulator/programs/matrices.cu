@@ -73,22 +73,51 @@ __global__ void documented_layouts() {
     __syncthreads();
     CHECK(rows[member][group] == 192 + 8 * group + member && rows[8 + group][member] == 8 * group + member);
 #endif
-#if __CUDA_ARCH__ >= 800
-    unsigned a[4] = {}, b[2] = {};
-    for (int index = 0; index < 16; ++index) {
-        a[index / 4] |= (left(group + index / 4 % 2 * 8, member * 4 + index % 4 + index / 8 * 16) & 255) << index % 4 * 8;
-        if (index < 8) b[index / 4] |= (right(member * 4 + index % 4 + index / 4 * 16, group) + 130) << index % 4 * 8;
+}
+
+// A product of 16 rows through PTX. `Word` has `per_word` elements of a factor, and `encode` gives the bits of one.
+template <int depth, int per_word, class Word, class Sum, class Encode, class Multiply>
+__device__ void documented_product(Encode encode, Multiply multiply) {
+    constexpr int words = depth / 2 / per_word, bits = 32 / per_word;
+    int group = threadIdx.x / 4, member = threadIdx.x % 4;
+    Word a[words] = {}, b[words / 2] = {};
+#pragma unroll
+    for (int word = 0; word < words; ++word) {
+#pragma unroll 1
+        for (int part = 0; part < per_word; ++part) {
+            a[word] |= Word(encode(left(group + word % 2 * 8, (word / 2 * 4 + member) * per_word + part))) << part * bits;
+            if (word < words / 2) b[word] |= Word(encode(right((word * 4 + member) * per_word + part, group))) << part * bits;
+        }
     }
-    int sums[4] = {1, 2, 3, 4};
-    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    Sum sums[4] = {1, 2, 3, 4};
+    multiply(sums, a, b);
+#pragma unroll
     for (int index = 0; index < 4; ++index) {
         int wanted = index + 1;
 #pragma unroll 1
-        for (int k = 0; k < 32; ++k) wanted += left(group + index / 2 * 8, k) * (right(k, member * 2 + index % 2) + 130);
+        for (int k = 0; k < depth; ++k) wanted += left(group + index / 2 * 8, k) * right(k, member * 2 + index % 2);
         CHECK(sums[index] == wanted);
     }
+}
+
+// Each of these has four registers of sums, four of the first factor and two of the second.
+#define PRODUCT(shape_and_types, sum, factor)                                                                    \
+    [](auto* s, auto* a, auto* b) {                                                                              \
+        asm volatile("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+                     : sum(s[0]), sum(s[1]), sum(s[2]), sum(s[3])                                                \
+                     : factor(a[0]), factor(a[1]), factor(a[2]), factor(a[3]), factor(b[0]), factor(b[1]));      \
+    }
+
+__global__ void documented_products() {
+#if __CUDA_ARCH__ >= 800
+    documented_product<32, 4, unsigned, int>([](int x) { return x & 255; }, PRODUCT("m16n8k32.row.col.s32.s8.s8.s32", "+r", "r"));
+    documented_product<64, 8, unsigned, int>([](int x) { return x & 15; }, PRODUCT("m16n8k64.row.col.s32.s4.s4.s32", "+r", "r"));
+    documented_product<16, 2, unsigned, float>([](int x) { return __half_as_ushort(x); }, PRODUCT("m16n8k16.row.col.f32.f16.f16.f32", "+f", "r"));
+    documented_product<8, 1, unsigned, float>([](int x) { return __float_as_uint(x); }, PRODUCT("m16n8k8.row.col.f32.tf32.tf32.f32", "+f", "r"));
+#endif
+#if __CUDA_ARCH__ >= 900
+    documented_product<32, 4, unsigned, float>([](int x) { return __half_as_ushort(x) >> 8; }, PRODUCT("m16n8k32.row.col.f32.e5m2.e5m2.f32", "+f", "r"));
+    documented_product<8, 1, long long, double>([](int x) { return __double_as_longlong(x); }, PRODUCT("m16n8k8.row.col.f64.f64.f64.f64", "+d", "l"));
 #endif
 }
 
@@ -97,4 +126,5 @@ int main() {
     RUN(bytes, 1, 32);
     RUN(other_formats, 1, 32);
     RUN(documented_layouts, 1, 32);
+    RUN(documented_products, 1, 32);
 }

@@ -37,6 +37,17 @@ __global__ void spaces(const __grid_constant__ Large parameter, uint4* global) {
     atomicAdd(&shared_with_host, 1);
 }
 
+__global__ void widest_accesses(volatile long long* words) {
+#if __CUDA_ARCH__ >= 1000
+    long long a, b, c, d;
+    for (int index = 0; index < 4; ++index) words[index] = index + 1;
+    asm volatile("ld.global.v4.b64 {%0,%1,%2,%3}, [%4];" : "=l"(a), "=l"(b), "=l"(c), "=l"(d) : "l"(words) : "memory");
+    CHECK(a == 1 && b == 2 && c == 3 && d == 4);
+    asm volatile("st.global.v4.b64 [%4], {%0,%1,%2,%3};" ::"l"(a * 5), "l"(b * 5), "l"(c * 5), "l"(d * 5), "l"(words + 4) : "memory");
+    CHECK(words[4] == 5 && words[5] == 10 && words[6] == 15 && words[7] == 20);
+#endif
+}
+
 struct Totals {
     int sum, least, swaps;
     unsigned most, up, down, bits, cleared, flipped;
@@ -153,6 +164,7 @@ int main() {
     spaces<<<1, 32, 64>>>(parameter, managed<uint4>(32));
     finish("spaces");
     REQUIRE(shared_with_host == 37);
+    RUN(widest_accesses, 1, 1, managed<long long>(8));
     RUN(atomics, 1, 64, managed<Totals>(2));
     RUN(release_and_acquire, 1, 64, managed<int>(2));
     int* numbers = managed<int>(384);

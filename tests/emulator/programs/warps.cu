@@ -31,6 +31,11 @@ __global__ void votes() {
     CHECK(__reduce_max_sync(~0, unsigned(lane - 9)) == ~0u && __reduce_xor_sync(~0, 1u << lane) == ~0u);
     if (lane < 4) CHECK(__reduce_or_sync(15, lane + 8) == 11 && __reduce_and_sync(15, lane + 8) == 8);
 #endif
+#if __CUDA_ARCH__ >= 900
+    int leader, is_elected;
+    asm volatile("{ .reg .pred p; elect.sync %0|p, 0xffffffff; selp.b32 %1, 1, 0, p; }" : "=r"(leader), "=r"(is_elected));
+    CHECK(__ballot_sync(~0, is_elected) == 1u << leader);
+#endif
 }
 
 // Threads meet although they call different copies of the intrinsic.
@@ -73,7 +78,7 @@ __global__ void producer_and_consumer() {
     for (int turn = 0; turn < 4; ++turn) {
         if (threadIdx.x < 32) {
             slots[threadIdx.x] = turn;
-            asm volatile("bar.arrive 1, 64; bar.sync 2, 64;" ::: "memory");
+            asm volatile("bar.arrive 1, %0; bar.sync %1, 64;" ::"r"(opaque(64)), "r"(opaque(2)) : "memory");
         } else if (threadIdx.x < 64) {
             asm volatile("barrier.sync %0, %1;" ::"r"(opaque(1)), "r"(opaque(64)) : "memory");
             CHECK(slots[threadIdx.x - 32] == turn);

@@ -8,6 +8,9 @@ use crate::session::Session;
 
 /// Later releases have changed the parameters of some functions, and given them a suffix for a while.
 const VERSION_SUFFIX: &str = "_v2";
+const ONLY_POOL: u64 = 1;
+/// The `cudaMemPoolAttr` that says how much freed memory a pool keeps.
+const RELEASE_THRESHOLD: u32 = 4;
 
 impl Session<'_> {
     pub fn answer(&mut self, call: &Call) -> Answer<u64> {
@@ -170,6 +173,10 @@ impl Session<'_> {
                 self.put(a, b)
             }
             "cudaPointerGetAttributes" => self.describe_pointer(a, b),
+            // There is one pool, which gives memory back at once.
+            "cudaDeviceGetDefaultMemPool" | "cudaDeviceGetMemPool" => self.put(a, ONLY_POOL),
+            "cudaMemPoolTrimTo" => require(a == ONLY_POOL, Status::INVALID_VALUE),
+            "cudaMemPoolSetAttribute" if b as u32 == RELEASE_THRESHOLD => require(a == ONLY_POOL, Status::INVALID_VALUE),
             "cudaMemGetInfo" => self.get_memory_sizes(a, b),
             "cudaMemcpy" => self.copy(a, b, c, d as u32),
             "cudaMemcpy2D" => {

@@ -47,7 +47,7 @@ impl Rectangle {
 
 impl Session<'_> {
     fn free_memory(&self) -> u64 {
-        TOTAL_MEMORY.saturating_sub(self.allocations.values().map(|allocation| allocation.size).sum())
+        TOTAL_MEMORY.saturating_sub(self.allocated)
     }
 
     pub fn get_memory_sizes(&mut self, free: u64, total: u64) -> Answer {
@@ -70,6 +70,7 @@ impl Session<'_> {
                 .and_then(|(address, bytes)| device.memory.map(address, bytes).then_some(address))
         };
         let address = address.ok_or(Status::NO_MEMORY)?;
+        self.allocated += size;
         self.allocations.insert(address, Allocation { kind, size });
         self.put(result, address)
     }
@@ -90,6 +91,7 @@ impl Session<'_> {
 
     pub fn release(&mut self, address: u64) -> Answer {
         let Some(Allocation { kind, size }) = self.allocations.remove(&address) else { return Ok(()) };
+        self.allocated -= size;
         self.device()?.memory.free(address);
         if matches!(kind, Kind::Managed | Kind::Pinned) {
             self.program.unmap(address, size)?;
@@ -101,6 +103,7 @@ impl Session<'_> {
         require(address != 0 && size != 0, Status::INVALID_VALUE)?;
         let bytes = self.program.read(address, size)?;
         require(self.device()?.memory.map(address, Box::new(bytes)), Status::ALREADY_REGISTERED)?;
+        self.allocated += size;
         self.allocations.insert(address, Allocation { kind: Kind::Registered, size });
         Ok(())
     }

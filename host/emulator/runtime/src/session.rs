@@ -28,6 +28,8 @@ pub struct Session<'s> {
     pub modules: Modules,
     /// By address.
     pub allocations: HashMap<u64, Allocation>,
+    /// The sum of their sizes.
+    pub allocated: u64,
     pub streams: Streams,
     pub threads: HashMap<u64, Thread>,
     /// The strings that the program has been given.
@@ -48,6 +50,7 @@ impl<'s> Session<'s> {
             device: None,
             modules: Modules::default(),
             allocations: HashMap::new(),
+            allocated: 0,
             streams: Streams::default(),
             threads: HashMap::new(),
             texts: HashMap::new(),

@@ -19,6 +19,8 @@ const WORTH_THREADS: u64 = 20_000;
 const BATCH_INSTRUCTIONS: u64 = 500_000;
 /// This bounds the memory that one journal takes.
 const MOST_STORES: usize = 1 << 20;
+/// A block that reads between its own stores only runs beside others while it has made at most so many.
+const MOST_SEARCHED: usize = 256;
 
 /// For each region of memory, the range from the first to the last byte that was touched.
 #[derive(Default)]
@@ -49,7 +51,8 @@ pub struct Journal {
 
 impl Journal {
     pub fn note_read(&mut self, region: u64, bytes: Range<u64>) -> Step {
-        if self.written.meets(&bytes) {
+        let overlaps = |&(start, size): &(u64, usize)| start < bytes.end && bytes.start < start + size as u64;
+        if self.written.meets(&bytes) && (self.stores.len() > MOST_SEARCHED || self.stores.iter().any(overlaps)) {
             return Err(Stop::NeedsOrder);
         }
         self.read.add(region, bytes);
