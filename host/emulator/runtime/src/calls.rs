@@ -176,7 +176,9 @@ impl Session<'_> {
             // There is one pool, which gives memory back at once.
             "cudaDeviceGetDefaultMemPool" | "cudaDeviceGetMemPool" => self.put(a, ONLY_POOL),
             "cudaMemPoolTrimTo" => require(a == ONLY_POOL, Status::INVALID_VALUE),
-            "cudaMemPoolSetAttribute" if b as u32 == RELEASE_THRESHOLD => require(a == ONLY_POOL, Status::INVALID_VALUE),
+            "cudaMemPoolSetAttribute" if b as u32 == RELEASE_THRESHOLD => {
+                require(a == ONLY_POOL, Status::INVALID_VALUE)
+            }
             "cudaMemGetInfo" => self.get_memory_sizes(a, b),
             "cudaMemcpy" => self.copy(a, b, c, d as u32),
             "cudaMemcpy2D" => {

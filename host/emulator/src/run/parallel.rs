@@ -52,7 +52,9 @@ pub struct Journal {
 impl Journal {
     pub fn note_read(&mut self, region: u64, bytes: Range<u64>) -> Step {
         let overlaps = |&(start, size): &(u64, usize)| start < bytes.end && bytes.start < start + size as u64;
-        if self.written.meets(&bytes) && (self.stores.len() > MOST_SEARCHED || self.stores.iter().any(overlaps)) {
+        if self.written.meets(&bytes)
+            && (self.stores.len() > MOST_SEARCHED || self.stores.iter().any(overlaps))
+        {
             return Err(Stop::NeedsOrder);
         }
         self.read.add(region, bytes);

@@ -1,6 +1,7 @@
 //! Divergence. A path is a set of lanes that are at the same instruction, and one path of a warp runs at a time.
 //!
-//! A path runs until it waits, yields or ends. ptxas counts on that, since all paths share the uniform registers.
+//! A path runs until it waits, yields or ends, and the parts of a split finish before any older path goes on. That is
+//! the safest order for the uniform registers, which all paths share.
 //! Paths only join where they have waited for each other. `BSSY` starts a meeting of the active lanes, and puts its
 //! number in their convergence barrier, from where `BMOV` can save it.
 //!
@@ -67,6 +68,7 @@ pub struct Paths {
     /// Its next instruction.
     pub next: u32,
     pub gathered: Option<Arc<Gathered>>,
+    /// Of those that are ready, the last runs first.
     pub parked: Vec<Path>,
     /// For each lane, the number of a meeting or zero.
     pub convergence: [Lanes<u32>; CONVERGENCE_BARRIERS],
@@ -112,6 +114,7 @@ impl Paths {
         if !self.parked.is_empty() {
             self.yields += 1;
             self.park(self.active, self.next, Wait::Nothing);
+            self.parked.rotate_right(1);
         }
     }
 
@@ -167,6 +170,7 @@ impl Paths {
             }
             place += 1;
         }
+        self.parked.sort_by_key(|path| path.lanes & lanes != 0);
     }
 
     fn end_meeting(&mut self, number: u32) {
@@ -228,12 +232,12 @@ impl Paths {
         }
     }
 
-    /// Makes the path run that has been ready longest, if there is one.
+    /// Makes the path run that was the last to get ready, if there is one.
     pub fn resume(&mut self) {
         if self.yields > PATIENCE || !self.is_ready() {
             self.give_up_innermost_meeting();
         }
-        if let Some(place) = self.parked.iter().position(|path| path.wait == Wait::Nothing) {
+        if let Some(place) = self.parked.iter().rposition(|path| path.wait == Wait::Nothing) {
             let path = self.parked.remove(place);
             (self.active, self.next, self.gathered) = (path.lanes, path.next, path.gathered);
         }
