@@ -12,8 +12,8 @@ pub struct FunctionId(pub u32);
 /// One definition of a function or kernel. It is shown as its name. Instructions are counted from 0.
 #[derive(Clone, Copy)]
 pub struct Function<'l> {
-    link: &'l Link<'l>,
-    id: u32,
+    pub(crate) link: &'l Link<'l>,
+    pub(crate) id: u32,
     row: &'l abi::Function<'l>,
 }
 
@@ -219,7 +219,7 @@ impl<'l> Function<'l> {
     }
 }
 
-fn offset_of(index: u32) -> u64 {
+pub(crate) fn offset_of(index: u32) -> u64 {
     u64::from(index) * size_of::<Word>() as u64
 }
 

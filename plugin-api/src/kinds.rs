@@ -85,11 +85,14 @@ kinds! {
         Other = SYMBOL_OTHER,
     }
 
-    /// The memory that a variable lies in.
+    /// The memory that a variable lies in, or that an instruction uses.
     Space or None {
         Global = SPACE_GLOBAL,
         Shared = SPACE_SHARED,
         Constant = SPACE_CONSTANT,
+        Local = SPACE_LOCAL,
+        /// The address tells whether it is global, shared or local.
+        Generic = SPACE_GENERIC,
         None = SPACE_NONE,
     }
 

@@ -27,6 +27,7 @@ mod decisions;
 #[doc(hidden)]
 pub mod export;
 mod function;
+mod instrument;
 mod kinds;
 mod link;
 mod log;
@@ -38,6 +39,7 @@ pub use borrowed::Rows;
 pub use code::BasicBlock;
 pub use decisions::Placement;
 pub use function::{Function, FunctionId, Kernel};
+pub use instrument::Argument;
 pub use kinds::{
     Area, CallKind, Class, Fate, File, Flow, Place, SettingType, Severity, Space, Stage, SymbolKind,
 };
@@ -48,10 +50,15 @@ pub use timing::Timings;
 /// Events from these macros reach the host's log.
 pub use tracing;
 
+/// The name and text of the header for tools.
+#[doc(hidden)]
+pub const TOOL_HEADER: (&str, &str) = ("warpld_tool.h", include_str!("../include/warpld_tool.h"));
+
 /// This crate's files, for `warpld new-plugin`.
 #[doc(hidden)]
-pub const FILES: [(&str, &str); 22] = [
+pub const FILES: [(&str, &str); 24] = [
     ("include/warpld.h", include_str!("../include/warpld.h")),
+    ("include/warpld_tool.h", TOOL_HEADER.1),
     ("Cargo.toml", include_str!("../Cargo.toml")),
     ("src/abi/codes.rs", include_str!("abi/codes.rs")),
     ("src/abi/elf.rs", include_str!("abi/elf.rs")),
@@ -66,6 +73,7 @@ pub const FILES: [(&str, &str); 22] = [
     ("src/decisions.rs", include_str!("decisions.rs")),
     ("src/export.rs", include_str!("export.rs")),
     ("src/function.rs", include_str!("function.rs")),
+    ("src/instrument.rs", include_str!("instrument.rs")),
     ("src/kinds.rs", include_str!("kinds.rs")),
     ("src/lib.rs", include_str!("lib.rs")),
     ("src/link.rs", include_str!("link.rs")),

@@ -60,9 +60,8 @@ fn the_host_names_no_pass() {
     assert!(passes.contains(&"scoreboard"), "{listing}");
     for (path, text) in sources(&project().join("host/src")) {
         for line in text.lines() {
-            // A subcommand and a built-in pipeline happen to be called as passes are.
-            let is_namesake =
-                line.contains("\"verify\" => verify") || line.contains("config/conservative.toml");
+            // A subcommand and some built-in pipelines are called as passes are.
+            let is_namesake = line.contains("\"verify\" => verify") || line.contains("include_str!(");
             let named = passes.iter().find(|pass| line.contains(&format!("\"{pass}\"")));
             assert!(named.is_none() || is_namesake, "{}: {line}", path.display());
         }

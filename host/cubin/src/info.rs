@@ -26,6 +26,7 @@ named_numbers! {
         EXPLICIT_CACHING = 0x21,
         MAX_STACK_SIZE = 0x23,
         LOAD_CACHE_REQUEST = 0x26,
+        COOP_GROUP_INSTR_OFFSETS = 0x28,
         ATOM16_EMUL_INSTR_REG_MAP = 0x2e,
         REGCOUNT = 0x2f,
         INDIRECT_BRANCH_TARGETS = 0x34,

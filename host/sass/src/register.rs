@@ -64,6 +64,11 @@ impl RegisterSet {
         File::ALL.into_iter().map(|file| Registers { file, first: 0, count: u8::MAX }).collect()
     }
 
+    /// The registers of one file that have these numbers.
+    pub fn numbered(file: File, numbers: impl IntoIterator<Item = u8>) -> Self {
+        numbers.into_iter().map(|first| Registers { file, first, count: 1 }).collect()
+    }
+
     /// Adds those of `registers` that exist.
     #[inline]
     pub fn insert(&mut self, Registers { file, first, count }: Registers) {
@@ -106,6 +111,11 @@ impl RegisterSet {
     /// The registers of either set.
     pub fn union(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index] | other.0[index]))
+    }
+
+    /// The registers of both sets.
+    pub fn intersection(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] & other.0[index]))
     }
 
     /// Those that are not in `other`.

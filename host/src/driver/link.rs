@@ -79,6 +79,12 @@ impl<'r, 'a> Link<'r, 'a> {
 
         // From here on, the code is fixed.
         let phase = runner.begin(Phase::Resources);
+        let mut live = live;
+        if runner.ledger.has_new_calls {
+            live =
+                prune::with_new_calls(&Resolved { loaded, resolution: &resolution }, &runner.decisions.prune);
+        }
+        let mut results = Results { resolution: Some(&resolution), live: Some(&live), ..Results::default() };
         let resources = resources::run(&Pruned::new(loaded, &resolution, &live));
         results.resources = Some(&resources);
         runner.end(phase, loaded, results)?;

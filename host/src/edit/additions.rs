@@ -1,12 +1,12 @@
-//! Variables and sections that a pass adds. Each gets a module of its own, after the inputs.
+//! What a pass adds. Each variable and section gets a module of its own, after the inputs.
 
 use cubin::arch::BANK_SIZE;
 use cubin::elf::{Binding, Home, Relocation, Space, SymbolFlags, names};
 use cubin::reloc::RelocationType;
 
 use super::{Applied, Editor};
-use crate::base::diagnostics::text;
-use crate::input::NewSection;
+use crate::base::diagnostics::{catalogue, text};
+use crate::input::{HostCode, NewSection};
 use crate::model::{ModuleId, Role, SectionId, Symbol, SymbolId, SymbolKind, Twin};
 
 /// What messages call such a module.
@@ -116,6 +116,62 @@ impl Editor<'_, '_> {
             Some(Box::new(Twin { contents, relocations: relocations.iter().map(of_twin).collect() }));
         (section.size, section.contents, section.relocations) = (size, contents, relocations);
         self.loaded.program.symbols[id].size = size;
+        Ok(())
+    }
+
+    /// Changes bytes of a variable that a pass has added. That needs no new layout.
+    pub(super) fn write_data(&mut self, symbol: SymbolId, offset: u64, bytes: &[u8]) -> Applied {
+        let link = self.resolved();
+        let (program, id) = (&link.program, link.resolution.of(symbol));
+        let symbol = &program.symbols[id];
+        let is_added = program.role_of(id) == Some(Role::GlobalInit) && program.file_of(id) == MODULE_NAME;
+        let fits = offset.saturating_add(bytes.len() as u64) <= symbol.size;
+        let (Home::Section(section), true) = (symbol.home, is_added && fits) else {
+            let (name, count) = (symbol.text(), bytes.len());
+            return Err(format!(
+                "'{name}' is not a global variable that a pass added with contents, or has no {count} bytes at {offset:#x}"
+            ));
+        };
+        let mut contents = program.sections[section].contents.to_vec();
+        contents[(symbol.value + offset) as usize..][..bytes.len()].copy_from_slice(bytes);
+        let contents = self.loaded.storage.keep(contents).data;
+        let section = &mut self.loaded.program.sections[section];
+        section.contents = contents;
+        if let Some(twin) = &mut section.twin {
+            twin.contents = contents;
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_host_code(&mut self, code: HostCode) {
+        if self.loaded.options.registration_file.is_none() {
+            let text = format!(
+                "The host code '{}' is left out, since this link writes no registration file",
+                code.name
+            );
+            self.loaded.diagnostics.emit(catalogue::HOST_CODE_LEFT_OUT.with(text));
+        }
+        self.loaded.inputs.host_code.push(code);
+    }
+
+    pub(super) fn export_variable(&mut self, symbol: SymbolId) -> Applied {
+        let link = self.pruned();
+        let (program, id) = (&link.program, link.resolution.of(symbol));
+        let symbol = &program.symbols[id];
+        let is_global = symbol.kind == SymbolKind::Variable
+            && symbol.flags.space() == Space::GLOBAL
+            && symbol.key.is_some();
+        let is_plain = symbol.name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(byte));
+        let stays = symbol.is_defined() && !link.live.discarded.contains(&id);
+        if !(is_global && is_plain && stays) || symbol.flags.is_managed() {
+            return Err(format!(
+                "'{}' is not a __device__ variable of the output that has external linkage",
+                symbol.text()
+            ));
+        }
+        if !self.loaded.inputs.exported.contains(&id) {
+            self.loaded.inputs.exported.push(id);
+        }
         Ok(())
     }
 

@@ -14,6 +14,10 @@ pub struct History {
     /// Whether an edit has left a control field that cannot be issued. A later pass may still correct it.
     pub(super) has_doubtful_control: bool,
     pub(super) spill_slots: Slots,
+    /// Once instructions have moved: for each, the index that it had as compiled, or `None` if it was inserted.
+    pub(super) origins: Option<Vec<Option<u32>>>,
+    /// Whether an inserted call can lead to it.
+    pub(super) is_hook: bool,
 }
 
 #[derive(Default)]
@@ -22,6 +26,8 @@ pub struct Ledger {
     functions: IndexVec<FunctionId, History>,
     /// Whether an edit may have raised the registers, barriers or stack that a kernel needs.
     pub may_raise_needs: bool,
+    /// Whether calls have been inserted, which the call graph lacks.
+    pub has_new_calls: bool,
     /// Set while code for an earlier GPU is being scheduled for the target. Its capsule stays true of it.
     pub is_porting: bool,
 }
@@ -45,6 +51,16 @@ impl Ledger {
     /// How many passes have changed more than the function's control fields.
     pub fn edits(&self, id: FunctionId) -> u32 {
         self.of(id).map_or(0, |history| history.edits)
+    }
+
+    pub fn is_hook(&self, id: FunctionId) -> bool {
+        self.of(id).is_some_and(|history| history.is_hook)
+    }
+
+    /// For each of the function's `count` instructions, the index that it had as compiled, or `None` if it was inserted.
+    pub fn origins(&self, id: FunctionId, count: usize) -> Vec<Option<u32>> {
+        let moved = self.of(id).and_then(|history| history.origins.clone());
+        moved.unwrap_or_else(|| (0..count as u32).map(Some).collect())
     }
 
     /// Has the follow-up to edits run on a function, although none of its bits has changed.

@@ -18,7 +18,7 @@ use cubin::info::{Attribute, Records};
 pub use additions::{NewVariable, Pointer};
 pub use ledger::Ledger;
 
-use crate::input::Loaded;
+use crate::input::{HostCode, Loaded};
 use crate::link::{Decisions, Phase, Pruned, Resolved, Results, Stage};
 use crate::model::{FunctionId, SymbolId};
 use code::{Change, Plan};
@@ -27,7 +27,18 @@ use redirect::Redirect;
 /// Its ids are in range, and nothing else about it has been checked.
 pub enum Edit {
     AddInput(PathBuf),
+    AddInputBytes {
+        name: String,
+        contents: Vec<u8>,
+    },
     AddData(NewVariable),
+    WriteData {
+        symbol: SymbolId,
+        offset: u64,
+        bytes: Vec<u8>,
+    },
+    AddHostCode(HostCode),
+    ExportVariable(SymbolId),
     AddSection {
         name: Vec<u8>,
         contents: Vec<u8>,
@@ -85,9 +96,13 @@ pub struct Editor<'e, 'a> {
 impl Edit {
     /// Its name in the ABI, and the stages at which no finished phase depends on what it changes.
     fn rule(&self) -> (&'static str, RangeInclusive<Stage>) {
-        use Stage::{Code, Loaded, Pruned, Resolved, Resources};
+        use Stage::{Code, LaidOut, Loaded, Pruned, Resolved, Resources};
         match self {
             Self::AddInput(_) => ("add_input", Loaded..=Loaded),
+            Self::AddInputBytes { .. } => ("add_input_bytes", Loaded..=Loaded),
+            Self::WriteData { .. } => ("write_data", Resolved..=LaidOut),
+            Self::AddHostCode(_) => ("add_host_code", Loaded..=LaidOut),
+            Self::ExportVariable(_) => ("export_variable", Pruned..=LaidOut),
             Self::AddData(_) => ("add_data", Loaded..=Loaded),
             Self::AddSection { .. } => ("add_section", Loaded..=Resources),
             Self::SetData { .. } => ("set_data", Resolved..=Resources),
@@ -142,6 +157,10 @@ impl<'a> Editor<'_, 'a> {
             self.check_stage(&edit)?;
             match edit {
                 Edit::AddInput(path) => self.loaded.add_file(&path)?,
+                Edit::AddInputBytes { name, contents } => self.loaded.add_bytes(name, contents)?,
+                Edit::WriteData { symbol, offset, bytes } => self.write_data(symbol, offset, &bytes)?,
+                Edit::AddHostCode(code) => self.add_host_code(code),
+                Edit::ExportVariable(symbol) => self.export_variable(symbol)?,
                 Edit::AddData(variable) => self.add_data(variable)?,
                 Edit::AddSection { name, contents } => self.add_section(name, contents)?,
                 Edit::SetData { symbol, contents, pointers } => self.set_data(symbol, contents, &pointers)?,

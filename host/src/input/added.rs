@@ -1,5 +1,7 @@
 //! What joins the program after the `load` phase: further files, and sections that come from no file.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use cubin::info::Records;
@@ -15,6 +17,18 @@ impl<'a> Loaded<'a> {
     /// lists in force.
     pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
         self.inputs.added.push(path.into());
+        self.add_with_runtime(path)
+    }
+
+    /// The same for a file that the pass holds. PTX needs a name that ends in `.ptx`.
+    pub fn add_bytes(&mut self, name: String, contents: Vec<u8>) -> Result<(), String> {
+        let storage = self.storage;
+        let path = Path::new(OsStr::from_bytes(storage.keep(name.into_bytes()).data));
+        self.inputs.in_memory.insert(path, storage.keep(contents).data);
+        self.add_with_runtime(path)
+    }
+
+    fn add_with_runtime(&mut self, path: &Path) -> Result<(), String> {
         self.append_file(path)?;
         if self.inputs.dropped_runtime.is_some() && leaves_undefined(self, std::iter::once(&self.program)) {
             let runtime = self.inputs.dropped_runtime.take().unwrap_or_default();

@@ -12,7 +12,7 @@ use super::{Skipped, earlier_links};
 use crate::base::Context;
 use crate::base::diagnostics::catalogue;
 use crate::base::options::BinaryKind;
-use crate::model::{Names, Program, SectionId};
+use crate::model::{FunctionId, ModuleId, Names, Program, SectionId, SymbolId};
 
 /// Fewer symbols are not worth a second thread.
 const PARALLEL_SYMBOLS: usize = 4096;
@@ -57,6 +57,18 @@ pub struct Inputs<'a> {
     pub dropped_runtime: Option<PathBuf>,
     /// The files that passes have added.
     pub added: Vec<PathBuf>,
+    /// The modules from this one on come from passes.
+    pub(super) first_added: Option<ModuleId>,
+    /// What passes add to the host program, and the variables that it may name.
+    pub host_code: Vec<HostCode>,
+    pub exported: Vec<SymbolId>,
+}
+
+/// C++ that is compiled into the host program, as part of the registration file.
+pub struct HostCode {
+    /// What the compiler's messages call it.
+    pub name: String,
+    pub text: Vec<u8>,
 }
 
 impl<'a> Deref for Loaded<'a> {
@@ -83,6 +95,15 @@ impl<'a> Loaded<'a> {
     /// Runs both, at once if the program is large enough to pay for a thread.
     pub fn join<A, B: Send>(&self, first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
         self.workers.join(self.program.symbols.len() >= PARALLEL_SYMBOLS, first, second)
+    }
+
+    /// Whether a pass has brought this module into the link.
+    pub fn is_added_module(&self, module: ModuleId) -> bool {
+        self.inputs.first_added.is_some_and(|first| module >= first)
+    }
+
+    pub fn is_added(&self, function: FunctionId) -> bool {
+        self.is_added_module(self.program.function_symbol(function).module)
     }
 
     /// Whether all code stays, used or not.

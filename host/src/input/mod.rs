@@ -27,7 +27,7 @@ use cubin::host::ReferenceList;
 use foldhash::{HashMap, HashSet};
 
 pub use added::NewSection;
-pub use loaded::{Finished, Loaded};
+pub use loaded::{Finished, HostCode, Loaded};
 pub use skipped::{Skip, Skipped};
 use source::Source;
 pub use source::unreadable;
@@ -55,6 +55,7 @@ pub fn load<'a>(
     let mut loaded = Loaded::empty(context);
     loaded.inputs.in_memory = in_memory;
     read_inputs(&mut loaded, has_passes)?;
+    loaded.inputs.first_added = Some(loaded.program.modules.next_idx());
     Ok(loaded)
 }
 

@@ -1,7 +1,7 @@
 //! The ABI's codes for the host's enums. Each is spelt out, so that no enum's order is part of the ABI.
 
 use cubin::elf::Space;
-use sass::{Class, File, Flow};
+use sass::{Class, File, Flow, memory};
 use warpld_plugin::abi;
 
 use crate::link::Stage;
@@ -97,6 +97,20 @@ pub fn file(file: File) -> u32 {
         File::Predicate => abi::FILE_PREDICATE,
         File::UniformPredicate => abi::FILE_UNIFORM_PREDICATE,
         File::Barrier => abi::FILE_BARRIER,
+    }
+}
+
+pub fn file_of(code: u32) -> Option<File> {
+    File::ALL.into_iter().find(|&known| file(known) == code)
+}
+
+pub fn memory_space(space: memory::Space) -> u32 {
+    match space {
+        memory::Space::Global => abi::SPACE_GLOBAL,
+        memory::Space::Shared => abi::SPACE_SHARED,
+        memory::Space::Local => abi::SPACE_LOCAL,
+        memory::Space::Generic => abi::SPACE_GENERIC,
+        memory::Space::Constant => abi::SPACE_CONSTANT,
     }
 }
 

@@ -137,6 +137,22 @@ fn row(instruction: Instruction<'static>, index: usize, count: usize) -> abi::In
     }
 }
 
+pub fn memory_accesses(instruction: Instruction<'_>) -> Vec<abi::MemoryAccess> {
+    let row = |access: sass::memory::Access| abi::MemoryAccess {
+        space: codes::memory_space(access.space),
+        flags: bits([
+            (access.reads, abi::MEMORY_READS),
+            (access.writes, abi::MEMORY_WRITES),
+            (access.is_atomic, abi::MEMORY_IS_ATOMIC),
+            (access.may_be_less, abi::MEMORY_MAY_BE_LESS),
+            (access.address.is_some(), abi::MEMORY_HAS_ADDRESS),
+        ]),
+        size: access.size.unwrap_or(0),
+        lanes: access.lanes.into(),
+    };
+    instruction.memory_accesses().into_iter().map(row).collect()
+}
+
 #[expect(unsafe_code, reason = "the rows point into vectors that are kept beside them")]
 pub fn decode(isa: &'static Isa, words: &[abi::Word]) -> Decoded {
     let (mut instructions, mut operands, mut text) =

@@ -31,6 +31,10 @@ const BUILT_IN: &[abi::Pass<'static>] = &[
     export::describe::<warpld_mercury::Encode>(),
     export::describe::<warpld_verify::Verify>(),
     export::describe::<warpld_shared_pack::SharedPack>(),
+    export::describe::<warpld_tools::Instrument>(),
+    export::describe::<warpld_tools::Coverage>(),
+    export::describe::<warpld_tools::Racecheck>(),
+    export::describe::<warpld_tools::Memcheck>(),
 ];
 
 pub struct Registry {

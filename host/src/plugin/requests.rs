@@ -6,24 +6,29 @@ use cubin::reloc::RelocationType;
 use warpld_plugin::abi;
 
 use super::view::checked;
-use super::{codes, decoded};
+use super::{Pass, codes, decoded};
 use crate::base::diagnostics::text;
-use crate::edit::code::{Change, ControlBits, Inserted, Insertion, InsertionPoint, Replacement};
+use crate::edit::code::{
+    Argument, Call, Change, ControlBits, Inserted, InsertedRelocation, Insertion, InsertionPoint, Replacement,
+};
 use crate::edit::{Applied, Edit, NewVariable, Pointer};
 use crate::model::{FunctionId, Program, SymbolId};
 
 /// The payload of an attribute is made of 32-bit words.
 const PAYLOAD_UNIT: usize = 4;
 
-pub struct Requests<'p, 'a>(pub &'p Program<'a>);
+pub struct Requests<'p, 'a> {
+    pub program: &'p Program<'a>,
+    pub pass: &'p Pass,
+}
 
 impl Requests<'_, '_> {
     pub fn symbol(&self, id: u32) -> Applied<SymbolId> {
-        checked(id, &self.0.symbols, "symbol").map_err(|fault| format!("it {fault}"))
+        checked(id, &self.program.symbols, "symbol").map_err(|fault| format!("it {fault}"))
     }
 
     fn function(&self, id: u32) -> Applied<FunctionId> {
-        checked(id, &self.0.functions, "function").map_err(|fault| format!("it {fault}"))
+        checked(id, &self.program.functions, "function").map_err(|fault| format!("it {fault}"))
     }
 
     pub fn functions(&self, ids: &[u32]) -> Applied<Vec<FunctionId>> {
@@ -92,22 +97,75 @@ impl Requests<'_, '_> {
         place: u32,
         rows: &[abi::NewInstruction],
     ) -> Applied<Edit> {
-        let point = match place {
-            abi::PLACE_BEFORE => InsertionPoint::Before,
-            abi::PLACE_AFTER => InsertionPoint::After,
-            abi::PLACE_ENTRY if index == 0 => InsertionPoint::Entry,
-            _ => return Err(format!("{place} is not a place at instruction {index}")),
-        };
+        let point = point(index, place)?;
         let mut instructions = Vec::new();
         for row in rows {
             let mut relocation = None;
             if row.relocation != 0 {
                 let (kind, symbol) = (RelocationType(row.relocation), self.symbol(row.symbol)?);
-                relocation = Some(Relocation { offset: 0, kind, symbol, addend: Some(row.addend) });
+                relocation = Some(InsertedRelocation::Symbol(Relocation {
+                    offset: 0,
+                    kind,
+                    symbol,
+                    addend: Some(row.addend),
+                }));
             }
             let target = (row.has_target != 0).then_some(row.target as usize);
             instructions.push(Inserted { word: row.word.into(), target, relocation });
         }
-        self.change(function, Change::Insert(Insertion { index: index as usize, point, instructions }))
+        self.change(
+            function,
+            Change::Insert(Insertion { index: index as usize, point, instructions, call: None }),
+        )
     }
+
+    pub fn insert_call(
+        &self,
+        function: u32,
+        index: u32,
+        place: u32,
+        hook: u32,
+        rows: &[abi::CallArgument],
+    ) -> Applied<Edit> {
+        // The host writes a call without scoreboards.
+        let spoils = |fact: abi::Fact<'_>| self.pass.invalidated.contains(&fact.into());
+        let parts = [abi::Fact::RESULT_WAITS, abi::Fact::SOURCE_WAITS, abi::Fact::STALLS];
+        if !spoils(abi::Fact::SCHEDULE) && !parts.into_iter().all(spoils) {
+            return Err(
+                "a pass that inserts calls must declare that it invalidates the fact 'schedule'".into()
+            );
+        }
+        let call = Some(Call {
+            hook: self.symbol(hook)?,
+            arguments: rows.iter().map(argument).collect::<Applied<_>>()?,
+        });
+        let insertion =
+            Insertion { index: index as usize, point: point(index, place)?, instructions: Vec::new(), call };
+        self.change(function, Change::Insert(insertion))
+    }
+}
+
+fn point(index: u32, place: u32) -> Applied<InsertionPoint> {
+    match place {
+        abi::PLACE_BEFORE => Ok(InsertionPoint::Before),
+        abi::PLACE_AFTER => Ok(InsertionPoint::After),
+        abi::PLACE_ENTRY if index == 0 => Ok(InsertionPoint::Entry),
+        _ => Err(format!("{place} is not a place at instruction {index}")),
+    }
+}
+
+fn argument(&abi::CallArgument { kind, file, value }: &abi::CallArgument) -> Applied<Argument> {
+    let register = || codes::file_of(file).zip(u8::try_from(value).ok());
+    let argument = match kind {
+        abi::ARGUMENT_WORD => u32::try_from(value).ok().map(Argument::Word),
+        abi::ARGUMENT_LONG => Some(Argument::Long(value)),
+        abi::ARGUMENT_REGISTER => register().map(|(file, number)| Argument::Register(file, number)),
+        abi::ARGUMENT_PAIR => register().map(|(file, first)| Argument::Pair(file, first)),
+        abi::ARGUMENT_GUARD => Some(Argument::Guard),
+        abi::ARGUMENT_ADDRESS => Some(Argument::Address(value as usize)),
+        _ => None,
+    };
+    argument.ok_or_else(|| {
+        format!("a call cannot have an argument of kind {kind} with file {file} and value {value:#x}")
+    })
 }

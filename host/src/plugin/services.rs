@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
+use sass::convention;
 use tracing::level_filters::LevelFilter;
 use warpld_plugin::abi::{self, Array, Bytes, Context, Word};
 
@@ -18,6 +19,7 @@ use super::{Fact, Setting, Value, decoded};
 use crate::base::diagnostics::{Descriptor, catalogue, readable};
 use crate::edit::Edit;
 use crate::edit::code::Change;
+use crate::input::HostCode;
 use crate::link::explain::Place;
 use crate::model::FunctionId;
 
@@ -75,7 +77,7 @@ macro_rules! array {
 macro_rules! edit {
     (|$requests:ident, $($argument:ident: $type:ty),*| $edit:expr) => {
         service!(|call $(, $argument: $type)*| -> () {
-            let $requests = Requests(&call.view.loaded.program);
+            let $requests = Requests { program: &call.view.loaded.program, pass: call.invocation.pass };
             let edit = $edit;
             call.record(|batch| batch.edits.push(edit));
             Ok(())
@@ -155,6 +157,19 @@ static EDITS: abi::Edits = abi::Edits {
     set_data: edit!(|requests, symbol: u32, contents: Bytes<'_>, pointers: Array| {
         requests.set_data(symbol, contents.get(), &copied(pointers))
     }),
+    insert_call: edit!(|requests, function: u32, index: u32, place: u32, hook: u32, arguments: Array| {
+        requests.insert_call(function, index, place, hook, &copied(arguments))
+    }),
+    add_input_bytes: edit!(|_requests, name: Bytes<'_>, contents: Bytes<'_>| {
+        Ok(Edit::AddInputBytes { name: name.to_string(), contents: contents.get().into() })
+    }),
+    write_data: edit!(|requests, symbol: u32, offset: u64, bytes: Bytes<'_>| {
+        requests.symbol(symbol).map(|symbol| Edit::WriteData { symbol, offset, bytes: bytes.get().into() })
+    }),
+    add_host_code: edit!(|_requests, name: Bytes<'_>, text: Bytes<'_>| {
+        Ok(Edit::AddHostCode(HostCode { name: name.to_string(), text: text.get().into() }))
+    }),
+    export_variable: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::ExportVariable)),
 };
 
 static DECISIONS: abi::Decisions = abi::Decisions {
@@ -174,6 +189,14 @@ static DECISIONS: abi::Decisions = abi::Decisions {
 
 extern "C" fn with_control(word: Word, control: abi::Control) -> Word {
     decoded::with_control(word.into(), control).into()
+}
+
+extern "C" fn changed_by_calls() -> abi::Registers {
+    decoded::to_abi(convention::may_change())
+}
+
+extern "C" fn needed_by_calls() -> abi::Registers {
+    decoded::to_abi(convention::needed_outside(convention::ARGUMENTS.len() as u8))
 }
 
 static SASS: abi::Sass = abi::Sass {
@@ -245,6 +268,14 @@ static SASS: abi::Sass = abi::Sass {
     } else Array::EMPTY),
     latencies: array!(latencies),
     orders: array!(orders),
+    memory_accesses: service!(|call, word: Word| -> Array {
+        call.view.isa().map(|isa| call.lend(decoded::memory_accesses(isa.decode(word.into()))))
+    } else Array::EMPTY),
+    origins: array!(origins(id)),
+    changed_by_calls,
+    needed_by_calls,
+    free_registers: array!(free_registers(id)),
+    spare_registers: service!(|call| -> abi::Registers { call.view.spare_registers() } else abi::Registers::default()),
 };
 
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };
@@ -385,6 +416,9 @@ static DIAGNOSTICS: abi::Diagnostics = abi::Diagnostics {
     demangle: service!(|call, name: Bytes<'_>| -> Bytes<'static> {
         Ok(call.lend_text(readable(name.get())))
     } else Bytes::EMPTY),
+    frames: service!(|call, function: u32, offset: u64| -> Array {
+        call.view.frames(function, offset).map(|rows| call.lend(rows))
+    } else Array::EMPTY),
 };
 
 #[cfg(test)]

@@ -67,6 +67,10 @@ pub const SPACE_NONE: u32 = 0;
 pub const SPACE_GLOBAL: u32 = 1;
 pub const SPACE_SHARED: u32 = 2;
 pub const SPACE_CONSTANT: u32 = 3;
+/// This and the next are spaces of memory accesses, and not of variables.
+pub const SPACE_LOCAL: u32 = 4;
+/// The address tells whether it is global, shared or local.
+pub const SPACE_GENERIC: u32 = 5;
 
 pub const IS_DEFINED: u32 = 1;
 pub const IS_LOCAL: u32 = 2;
@@ -80,6 +84,8 @@ pub const IS_LIVE: u32 = 64;
 pub const IS_EDITED: u32 = 128;
 /// Of a function: ptxas scheduled it for another chip of the family, so its control fields may be wrong for the target.
 pub const IS_FOR_ANOTHER_CHIP: u32 = 256;
+/// It comes from an input or a variable that a pass has added, such as a tool's runtime.
+pub const IS_ADDED: u32 = 512;
 
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.

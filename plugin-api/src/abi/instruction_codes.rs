@@ -132,3 +132,25 @@ pub const PLACE_BEFORE: u32 = 0;
 pub const PLACE_AFTER: u32 = 1;
 /// It runs once when the function is called. The index must be 0.
 pub const PLACE_ENTRY: u32 = 2;
+
+/// An atomic access has all three.
+pub const MEMORY_READS: u32 = 1;
+pub const MEMORY_WRITES: u32 = 2;
+pub const MEMORY_IS_ATOMIC: u32 = 4;
+/// Further operands can make it smaller, or leave it out.
+pub const MEMORY_MAY_BE_LESS: u32 = 8;
+/// `ARGUMENT_ADDRESS` can pass its address. That of a constant or of a tensor cannot be passed.
+pub const MEMORY_HAS_ADDRESS: u32 = 16;
+
+/// A 32-bit constant, such as a number for the site.
+pub const ARGUMENT_WORD: u32 = 0;
+/// A 64-bit constant.
+pub const ARGUMENT_LONG: u32 = 1;
+/// The register `value` of `file`. A predicate gives 0 or 1.
+pub const ARGUMENT_REGISTER: u32 = 2;
+/// That register and the next, as 64 bits.
+pub const ARGUMENT_PAIR: u32 = 3;
+/// 1 if the instruction runs, and 0 if its guard is false.
+pub const ARGUMENT_GUARD: u32 = 4;
+/// The address of the instruction's memory access `value`, as 64 bits. A shared or local one is that of its own space.
+pub const ARGUMENT_ADDRESS: u32 = 5;

@@ -184,3 +184,46 @@ pub struct NewInstruction {
     pub symbol: u32,
     pub addend: i64,
 }
+
+/// One read or write of memory.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct MemoryAccess {
+    /// A `SPACE_` code.
+    #[sabi(last_prefix_field)]
+    pub space: u32,
+    /// `MEMORY_` bits.
+    pub flags: u32,
+    /// The bytes for each thread, or 0 if a register or a tensor's descriptor gives that.
+    pub size: u32,
+    /// Only the first so many lanes of the warp give an address. It is 32 except for matrices.
+    pub lanes: u32,
+}
+
+/// What an inserted call passes.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct CallArgument {
+    /// An `ARGUMENT_` code.
+    #[sabi(last_prefix_field)]
+    pub kind: u32,
+    /// Of a register, its `FILE_` code.
+    pub file: u32,
+    pub value: u64,
+}
+
+/// A line that an instruction comes from.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct SourceFrame<'a> {
+    #[sabi(last_prefix_field)]
+    pub file: Bytes<'a>,
+    /// The symbol's name of the inlined function that the line is in. Empty for the function whose code this is.
+    pub inlined: Bytes<'a>,
+    pub line: u32,
+    /// 1 if the file is one of the CUDA toolkit's headers.
+    pub is_in_toolkit: u32,
+}

@@ -64,4 +64,7 @@ pub struct Everything {
     pub order: Order_Ref,
     pub placement: Placement_Ref,
     pub decisions: Decisions_Ref,
+    pub memory_access: MemoryAccess_Ref,
+    pub call_argument: CallArgument_Ref,
+    pub source_frame: SourceFrame_Ref<'static>,
 }

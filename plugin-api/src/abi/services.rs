@@ -52,6 +52,20 @@ pub struct Sass {
     pub latencies: unsafe extern "C" fn(context: *const Context) -> Array,
     /// Of `Order`: a square table, with a row for each earlier operation and a column for each later one.
     pub orders: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Of `MemoryAccess`, in the order of the operands. A copy has two.
+    pub memory_accesses: unsafe extern "C" fn(context: *const Context, word: Word) -> Array,
+    /// Of `uint32_t`: for each instruction, the index that it had as compiled, or `NONE` if it has been inserted.
+    pub origins: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// The registers that a call may leave changed. It keeps all others.
+    pub changed_by_calls: unsafe extern "C" fn() -> Registers,
+    /// What another function may read at a call or a return. This is the usual `outside` for `liveness`.
+    pub needed_by_calls: unsafe extern "C" fn() -> Registers,
+    /// At the code stage. Of `Registers`: for each instruction, the general registers and predicates that code inserted
+    /// just before it may overwrite. Where there are too few, `SPILL` and `RESTORE` make room.
+    pub free_registers: unsafe extern "C" fn(context: *const Context, function: u32) -> Array,
+    /// At the code stage: uniform registers that no live function uses and that every call keeps. A value that each
+    /// kernel puts there stays for as long as it runs.
+    pub spare_registers: unsafe extern "C" fn(context: *const Context) -> Registers,
 }
 
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
@@ -155,6 +169,25 @@ pub struct Edits {
     /// made with contents. `pointers` is an array of `Pointer`.
     pub set_data:
         unsafe extern "C" fn(context: *const Context, symbol: u32, contents: Bytes<'_>, pointers: Array),
+    /// At the code stage: calls the device function `hook` at a `PLACE_` of an instruction, with an array of
+    /// `CallArgument`. All active threads call it, whatever the instruction's guard. The host saves and restores what
+    /// is needed. The hook must be live and have no result, and the pass must invalidate the fact `schedule`.
+    pub insert_call: unsafe extern "C" fn(
+        context: *const Context,
+        function: u32,
+        index: u32,
+        place: u32,
+        hook: u32,
+        arguments: Array,
+    ),
+    /// Like `add_input`, for a file that the pass holds. PTX needs a name that ends in `.ptx`.
+    pub add_input_bytes: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, contents: Bytes<'_>),
+    /// From the resolved to the laid-out stage: changes bytes of a variable that `add_data` made with contents.
+    pub write_data: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64, bytes: Bytes<'_>),
+    /// Up to the laid-out stage: has nvcc compile this C++ into the host program, after `warpld_tool.h`.
+    pub add_host_code: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, text: Bytes<'_>),
+    /// From the pruned to the laid-out stage: lets that code reach a global variable by its name.
+    pub export_variable: unsafe extern "C" fn(context: *const Context, symbol: u32),
 }
 
 /// The service "decisions", version 1: what `resolve`, `prune` and `layout` are about to do.
@@ -243,4 +276,7 @@ pub struct Diagnostics {
     pub locate: unsafe extern "C" fn(context: *const Context, function: u32, offset: u64) -> Bytes<'static>,
     /// A symbol's name as messages show it.
     pub demangle: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>) -> Bytes<'static>,
+    /// Of `SourceFrame`: the line of the byte at `offset` of a function's code, and then that of each call through which
+    /// it was inlined. Empty without line tables.
+    pub frames: unsafe extern "C" fn(context: *const Context, function: u32, offset: u64) -> Array,
 }

@@ -69,6 +69,10 @@ catalogue! {
         "The pipeline file, a plugin or an option for passes is wrong. All are checked before any input is \
          read. `warpld passes` lists the passes with their stages and options.",
         cure: "change the pipeline; warpld passes lists the passes with their stages and options";
+    HOST_CODE_LEFT_OUT = Warning "host-code-left-out",
+        "A tool has code for the host program, which warpld hands over in the registration file of nvcc -dlink. \
+         Without that code the tool's device part runs, and nothing reads its results.",
+        cure: "link through nvcc in an overlay";
     UNUSED_PLUGIN = Warning "unused-plugin",
         "Loading a plugin only offers its passes. Add one with --pass, or list it under `passes` in the \
          pipeline file.";

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use sass::form::{GUARD, Kind};
 use sass::{Flow, Instruction, Isa, SIZE};
 
-use super::{Inserted, Insertion, InsertionPoint, Plan, declare, differs_beyond_control};
+use super::{Inserted, InsertedRelocation, Insertion, InsertionPoint, Plan, declare, differs_beyond_control};
 use crate::edit::Applied;
 use crate::link::Pruned;
 use crate::model::{Code, SymbolId, SymbolKind, index_at, offset_of};
@@ -34,7 +34,7 @@ pub fn all<'a>(
     for &index in replaced {
         let new = isa.decode(words[index]);
         if let Some(&kind) = checker.relocated.get(&index)
-            && !(plan.is_translation && has_field(new, kind))
+            && !(plan.is_translation && (has_field(new, kind) || kind.action() == Some(Action::Hint)))
         {
             return Err(format!(
                 "instruction {index} of '{name}' is relocated, so only its control bits may change"
@@ -53,7 +53,7 @@ pub fn all<'a>(
     }
 
     let mut insertions = Vec::new();
-    for &Insertion { index, point, ref instructions } in &plan.insertions {
+    for &Insertion { index, point, ref instructions, ref call } in &plan.insertions {
         debug_assert!(point != InsertionPoint::Entry || index == 0);
         let mut checked = Vec::new();
         for (place, inserted) in instructions.iter().enumerate() {
@@ -65,7 +65,7 @@ pub fn all<'a>(
                 })?,
             );
         }
-        insertions.push(Insertion { index, point, instructions: checked });
+        insertions.push(Insertion { index, point, instructions: checked, call: call.clone() });
     }
     Ok(insertions)
 }
@@ -113,7 +113,7 @@ impl<'c, 'a> Checker<'c, 'a> {
     /// The call graph and the jump tables are settled by now.
     fn leaves_flow_known(new: Instruction<'_>) -> Applied {
         if matches!(new.flow(), Flow::Call | Flow::IndirectJump) {
-            return Err("is a call or an indirect jump, which cannot be inserted".into());
+            return Err("is a call or an indirect jump; only insert_call can add a call".into());
         }
         if new.flow() == Flow::Return && new.target(0).is_some() {
             return Err("is a relative return, which cannot be inserted".into());
@@ -162,8 +162,10 @@ impl<'c, 'a> Checker<'c, 'a> {
             }
             _ => {}
         }
-        let relocation =
-            inserted.relocation.map(|relocation| self.relocation(relocation, new)).transpose()?;
+        let mut relocation = inserted.relocation;
+        if let Some(InsertedRelocation::Symbol(asked)) = &mut relocation {
+            *asked = self.relocation(*asked, new)?;
+        }
         Ok(Inserted { relocation, ..*inserted })
     }
 

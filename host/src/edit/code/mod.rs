@@ -1,7 +1,8 @@
 //! The one path that every change to code takes, whichever call asked for it.
 //!
 //! 1. `check` requires each new word to be one that the target can issue, and one whose effects the host can follow.
-//! 2. `stack` gives the pass spill slots of its own, and `registers` holds the new words to the budget at their place.
+//! 2. `stack` gives the pass spill slots of its own, and `calls` writes out the calls that it asks for. `registers`
+//!    holds the new words to the budget at their place.
 //! 3. `splice` moves the code, and mends the offsets that `addresses` has found in the function.
 //! 4. `declare` brings the attributes that follow from instructions up to date.
 //! 5. `references` mends what the rest of the module says about the code: symbols, addends and debug tables.
@@ -9,21 +10,27 @@
 //! The first four steps only read the program, so they run for many functions at once.
 
 mod addresses;
+mod calls;
 mod check;
 mod declare;
 mod plan;
 mod references;
 mod registers;
+mod scratch;
 mod splice;
 mod stack;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cubin::info::Records;
 use cubin::reloc::CONTROL_BITS;
 use sass::{Class, Control, Instruction, Isa};
 
-pub use plan::{Change, ControlBits, Inserted, Insertion, InsertionPoint, Plan, Replacement};
+pub use calls::{Argument, Call, Hooks};
+pub use plan::{
+    Change, ControlBits, Inserted, InsertedRelocation, Insertion, InsertionPoint, Plan, Replacement,
+};
+pub use scratch::free_registers;
 pub use stack::Slots;
 
 use super::{Applied, Editor, Ledger};
@@ -49,6 +56,8 @@ struct Derived {
     registers: u32,
     spill_slots: Slots,
     moved: Option<Moved>,
+    /// Set if instructions have moved.
+    origins: Option<Vec<Option<u32>>>,
 }
 
 /// A new instruction, and where it runs.
@@ -57,6 +66,8 @@ struct NewInstruction {
     index: usize,
     /// `None` if it replaces the old instruction at `index`.
     point: Option<InsertionPoint>,
+    /// The count of the hook, if it is part of an inserted call.
+    callee_registers: u32,
 }
 
 /// What the edits to all functions share.
@@ -64,6 +75,7 @@ struct Preparer<'p, 'a> {
     link: Pruned<'p, 'a>,
     ledger: &'p Ledger,
     ceilings: Ceilings,
+    hooks: &'p Hooks,
 }
 
 fn differs_beyond_control(old: u128, new: u128) -> bool {
@@ -117,11 +129,13 @@ impl Preparer<'_, '_> {
         let earlier_slots = self.ledger.of(id).map(|history| history.spill_slots.clone()).unwrap_or_default();
         let spill_slots = stack::assign_slots(&old, isa, &mut plan, replaced, edited, earlier_slots)?;
 
-        let new = new_instructions(isa, &plan, replaced, &edited.words);
+        calls::write_out(link, &old, isa, self.hooks, &mut plan, &mut edited.reserved_stack)?;
+
+        let new = new_instructions(isa, self.hooks, &plan, replaced, &edited.words);
         let registers = registers::needed(&old, &new, self.ceilings.of(link, isa, id))?;
 
         let mut attributes = program.functions[id].records().bytes().to_vec();
-        let mut moved = None;
+        let (mut moved, mut origins) = (None, None);
         if plan.moves_code() {
             let code = Code {
                 program,
@@ -131,6 +145,9 @@ impl Preparer<'_, '_> {
             let spliced = code.splice(isa, &plan).map_err(|why| {
                 format!("the code of '{}' cannot be moved: {why}", program.function_symbol(id).text())
             })?;
+            origins = Some(
+                spliced.moved.map.carry(&self.ledger.origins(id, old.instructions.len()), &plan.removed),
+            );
             (edited.words, attributes, moved) = (spliced.words, spliced.attributes, Some(spliced.moved));
         }
         let gone = replaced.iter().chain(&plan.removed).map(|&index| old.instructions[index]);
@@ -138,24 +155,36 @@ impl Preparer<'_, '_> {
             attributes = declare::exits(&attributes, isa, &edited.words)?;
         }
         let attributes = declare::resources(attributes, link.options.arch, &new)?;
-        edited.derived = Some(Derived { attributes, registers, spill_slots, moved });
+        edited.derived = Some(Derived { attributes, registers, spill_slots, moved, origins });
         Ok(())
     }
 }
 
 fn new_instructions(
     isa: &'static Isa,
+    hooks: &Hooks,
     plan: &Plan,
     replaced: &[usize],
     words: &[u128],
 ) -> Vec<NewInstruction> {
     let mut new = Vec::new();
     for &index in replaced {
-        new.push(NewInstruction { instruction: isa.decode(words[index]), index, point: None });
+        new.push(NewInstruction {
+            instruction: isa.decode(words[index]),
+            index,
+            point: None,
+            callee_registers: 0,
+        });
     }
-    for &Insertion { index, point, ref instructions } in &plan.insertions {
+    for &Insertion { index, point, ref instructions, ref call } in &plan.insertions {
+        let callee_registers = call.as_ref().map_or(0, |call| hooks.get(call.hook).registers);
         for inserted in instructions {
-            new.push(NewInstruction { instruction: isa.decode(inserted.word), index, point: Some(point) });
+            new.push(NewInstruction {
+                instruction: isa.decode(inserted.word),
+                index,
+                point: Some(point),
+                callee_registers,
+            });
         }
     }
     new
@@ -163,6 +192,38 @@ fn new_instructions(
 
 impl Editor<'_, '_> {
     pub(super) fn change_code(&mut self, plans: BTreeMap<FunctionId, Plan>) -> Applied {
+        let edges = calls::edges(&plans);
+        if edges.is_empty() {
+            return self.carry_out(plans, &Hooks::default());
+        }
+        let isa = isa(self.loaded.options.arch.number)?;
+        let symbols: BTreeSet<_> = edges.iter().map(|&(_, hook)| hook).collect();
+        let hooks = Hooks::new(&self.pruned(), isa, &symbols)?;
+        let moves = hooks.moves(&self.pruned(), isa, self.ledger);
+        if let Some(&both) = moves.keys().find(|id| plans.contains_key(id)) {
+            let name = self.loaded.program.function_symbol(both).text();
+            return Err(format!(
+                "'{name}' is part of a hook, so the pass that calls that cannot also edit it"
+            ));
+        }
+        self.carry_out(moves, &Hooks::default())?;
+        for id in hooks.functions() {
+            self.ledger.entry(id).is_hook = true;
+        }
+
+        let hooks = Hooks::new(&self.pruned(), isa, &symbols)?;
+        self.carry_out(plans, &hooks)?;
+        for (caller, hook) in edges {
+            let (calls, hook) = (&mut self.loaded.program.functions[caller].calls, hooks.get(hook).symbol);
+            if !calls.contains(&hook) {
+                calls.push(hook);
+            }
+        }
+        self.ledger.has_new_calls = true;
+        Ok(())
+    }
+
+    fn carry_out(&mut self, plans: BTreeMap<FunctionId, Plan>, hooks: &Hooks) -> Applied {
         if plans.is_empty() {
             return Ok(());
         }
@@ -171,11 +232,13 @@ impl Editor<'_, '_> {
             return Err(format!("code for {arch} is not made of 128-bit words"));
         }
         let plans = Vec::from_iter(plans);
-        let preparer = Preparer { link: self.pruned(), ledger: self.ledger, ceilings: Ceilings::default() };
+        let preparer =
+            Preparer { link: self.pruned(), ledger: self.ledger, ceilings: Ceilings::default(), hooks };
         let prepared = self.loaded.workers.map(&plans, 16, |(id, plan)| preparer.prepare(*id, plan));
 
         let mut maps: BTreeMap<ModuleId, Maps> = BTreeMap::new();
         let mut banks: BTreeMap<SectionId, Vec<u8>> = BTreeMap::new();
+        let mut new_relocations = Vec::new();
         for (&(id, _), edited) in plans.iter().zip(prepared) {
             let Some(moved) = self.store(id, edited?)? else { continue };
             let program = &mut self.loaded.program;
@@ -187,6 +250,7 @@ impl Editor<'_, '_> {
             }
             let section = &mut program.sections[program.functions[id].code];
             section.relocations = moved.relocations;
+            new_relocations.push((id, moved.new_relocations));
             maps.entry(section.module).or_default().insert(id, moved.map);
         }
         let (storage, program) = (self.loaded.storage, &mut self.loaded.program);
@@ -197,6 +261,9 @@ impl Editor<'_, '_> {
             references::mend(program, storage, module, &maps).map_err(|why| {
                 format!("the code in '{}' cannot be moved: {why}", program.modules[module].name)
             })?;
+        }
+        for (id, relocations) in new_relocations {
+            program.sections[program.functions[id].code].relocations.extend(relocations);
         }
         Ok(())
     }
@@ -224,6 +291,7 @@ impl Editor<'_, '_> {
         let mut moved = None;
         if let Some(derived) = edited.derived {
             history.edits += 1;
+            history.origins = derived.origins.or(history.origins.take());
             (history.spill_slots, moved) = (derived.spill_slots, derived.moved);
             if derived.attributes != function.records().bytes() {
                 let records = Records::parse(storage.keep(derived.attributes).data);

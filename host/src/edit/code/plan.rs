@@ -1,8 +1,9 @@
 //! What one pass wants to change in one function.
 
 use cubin::elf::Relocation;
-use cubin::reloc::CONTROL_BITS;
+use cubin::reloc::{CONTROL_BITS, RelocationType};
 
+use super::calls::Call;
 use crate::model::SymbolId;
 
 /// Where inserted code runs, in the order in which it lies.
@@ -20,13 +21,28 @@ pub struct Inserted {
     pub word: u128,
     /// The old instruction that it is to branch to.
     pub target: Option<usize>,
-    pub relocation: Option<Relocation<SymbolId>>,
+    pub relocation: Option<InsertedRelocation>,
+}
+
+#[derive(Clone, Copy)]
+pub enum InsertedRelocation {
+    Symbol(Relocation<SymbolId>),
+    /// Half of the address to which the next inserted call returns.
+    ReturnAddress(RelocationType),
+}
+
+impl Inserted {
+    pub fn plain(word: u128) -> Self {
+        Self { word, target: None, relocation: None }
+    }
 }
 
 pub struct Insertion {
     pub index: usize,
     pub point: InsertionPoint,
     pub instructions: Vec<Inserted>,
+    /// If it is a call, the host writes the instructions.
+    pub call: Option<Call>,
 }
 
 pub struct Replacement {
@@ -57,7 +73,8 @@ pub struct Plan {
     pub insertions: Vec<Insertion>,
     pub removed: Vec<usize>,
     pub stack_sizes: Vec<u32>,
-    /// Whether the replacements do what the old words did, on another GPU. They may then have relocations.
+    /// Whether the replacements do what the old words did, on another GPU or in other registers. They may then have
+    /// relocations, and refer to what the old ones did.
     pub is_translation: bool,
 }
 
@@ -79,6 +96,7 @@ impl Change {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Replace(_) => "replace_word",
+            Self::Insert(Insertion { call: Some(_), .. }) => "insert_call",
             Self::Insert(_) => "insert",
             Self::Remove(_) => "remove",
             Self::SetControls(_) => "set_controls",
@@ -109,6 +127,10 @@ impl Plan {
         let points = self.insertions.iter().map(|insertion| insertion.index);
         let targets = self.inserted().filter_map(|inserted| inserted.target);
         replaced.chain(points).chain(targets).chain(self.removed.iter().copied())
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.insertions.iter().filter_map(|insertion| insertion.call.as_ref())
     }
 
     pub fn inserted(&self) -> impl Iterator<Item = &Inserted> {

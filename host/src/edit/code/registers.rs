@@ -23,10 +23,10 @@ use crate::link::Pruned;
 use crate::model::{Code, FunctionId, index_at, offset_of};
 
 /// The hardware takes this many registers above the highest that the code names.
-const RESERVED: u32 = 2;
+pub(super) const RESERVED: u32 = 2;
 const MOST: u32 = 255;
 /// `USETMAXREG` leaves a warp at least this many.
-const LEAST_BUDGET: u32 = 24;
+pub(super) const LEAST_BUDGET: u32 = 24;
 const UNLIMITED: u32 = u32::MAX;
 
 fn needed_by(instruction: Instruction<'_>) -> u32 {
@@ -153,11 +153,18 @@ pub fn needed(old: &Code<'_, '_>, new: &[NewInstruction], ceiling: u32) -> Appli
     if ceiling != UNLIMITED || old.instructions.iter().copied().any(sets_register_budget) {
         let at_entry = if is_fixed { ceiling.min(function.registers) } else { ceiling };
         let before = budgets(old, at_entry);
-        for &NewInstruction { instruction, index, point } in new {
+        for &NewInstruction { instruction, index, point, callee_registers } in new {
             let budget = match point {
                 Some(InsertionPoint::After) => budget_after(old.instructions[index], before[index]),
                 _ => before[index],
             };
+            if callee_registers > budget {
+                return Err(format!(
+                    "a hook needs {callee_registers} registers, and setmaxnreg leaves {budget} at offset {:#x} of '{name}'; \
+                     compile the hook with -maxrregcount={budget}, or leave that function out",
+                    offset_of(index)
+                ));
+            }
             if needed_by(instruction) > budget {
                 return Err(format!(
                     "'{}' needs {} registers, and USETMAXREG leaves {budget} at offset {:#x} of '{name}'",

@@ -7,7 +7,7 @@ use sass::form::{Kind, Number};
 use sass::{Control, File, Flow, Isa, SIZE};
 
 use super::addresses::{Addresses, Meaning};
-use super::{Inserted, InsertionPoint, Plan};
+use super::{Inserted, InsertedRelocation, InsertionPoint, Plan};
 use crate::model::{Code, SectionId, SymbolId, index_at, offset_of};
 
 /// A function's size is a multiple of this many instructions.
@@ -35,6 +35,18 @@ impl Map {
         call.map_or_else(|| self.boundary(offset), |call| self.of(Meaning::Return(call)))
     }
 
+    /// `origins` has an entry for each old instruction, and the result has it at that instruction's new place.
+    pub fn carry<T: Copy>(&self, origins: &[Option<T>], removed: &[usize]) -> Vec<Option<T>> {
+        let (mut kept, mut carried) = (origins.to_vec(), vec![None; self.labels[self.places.len()]]);
+        for &index in removed {
+            kept[index] = None;
+        }
+        for (&place, origin) in self.places.iter().zip(kept).filter(|(_, origin)| origin.is_some()) {
+            carried[place] = origin;
+        }
+        carried
+    }
+
     fn of(&self, meaning: Meaning) -> u64 {
         offset_of(match meaning {
             Meaning::Entry(0) => 0,
@@ -57,6 +69,8 @@ pub struct Moved {
     pub map: Map,
     /// Their addends are still the old ones.
     pub relocations: Vec<Relocation<SymbolId>>,
+    /// Those of the inserted code, which need no mending.
+    pub new_relocations: Vec<Relocation<SymbolId>>,
     pub tables: Vec<MovedTable>,
 }
 
@@ -148,6 +162,7 @@ impl Code<'_, '_> {
                     .push(Relocation { offset: offset_of(map.places[index]) + old.offset % SIZE, ..*old });
             }
         }
+        let mut new_relocations = Vec::new();
         for (at, new) in inserted {
             if let Some(target) = new.target
                 && let Some(number) = isa.decode(new.word).number(Kind::Target)
@@ -158,8 +173,17 @@ impl Code<'_, '_> {
                     i128::from(map.of(Meaning::Label(target))) - i128::from(offset_of(at)),
                 )?;
             }
-            if let Some(relocation) = new.relocation {
-                relocations.push(Relocation { offset: offset_of(at), ..relocation });
+            match new.relocation {
+                None => {}
+                Some(InsertedRelocation::Symbol(relocation)) => {
+                    new_relocations.push(Relocation { offset: offset_of(at), ..relocation });
+                }
+                Some(InsertedRelocation::ReturnAddress(kind)) => {
+                    let call = (at..words.len()).find(|&index| isa.decode(words[index]).flow() == Flow::Call);
+                    let addend = call.map(|call| offset_of(call + 1) as i64);
+                    let symbol = self.program.functions[self.id].symbol;
+                    new_relocations.push(Relocation { offset: offset_of(at), kind, symbol, addend });
+                }
             }
         }
         let mut tables = Vec::new();
@@ -169,7 +193,7 @@ impl Code<'_, '_> {
             tables.push(MovedTable { section: table.section, offset: table.offset, entries });
         }
         let attributes = self.moved_attributes(&map, &is_removed)?;
-        Ok(Spliced { words, attributes, moved: Moved { map, relocations, tables } })
+        Ok(Spliced { words, attributes, moved: Moved { map, relocations, new_relocations, tables } })
     }
 
     /// Puts the old and the new words in their order, with the offsets in them still as they were.

@@ -98,9 +98,13 @@ fn translation(link: &Loaded<'_>, id: FunctionId) -> Result<Plan, String> {
         let last = words.pop().ok_or_else(cannot)?;
         plan.replacements.push(Replacement { index, word: Control::of(word).apply(last) });
         if !words.is_empty() {
-            let instructions =
-                words.into_iter().map(|word| Inserted { word, target: None, relocation: None }).collect();
-            plan.insertions.push(Insertion { index, point: InsertionPoint::Before, instructions });
+            let instructions = words.into_iter().map(Inserted::plain).collect();
+            plan.insertions.push(Insertion {
+                index,
+                point: InsertionPoint::Before,
+                instructions,
+                call: None,
+            });
         }
     }
     Ok(plan)

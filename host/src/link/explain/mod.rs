@@ -13,7 +13,7 @@ use std::cell::OnceCell;
 
 pub use absence::Absence;
 pub use liveness::why_live;
-pub use source::{Locator, Place};
+pub use source::{Locator, Place, is_in_toolkit};
 
 use crate::link::Pruned;
 use crate::link::graph::{Hop, Paths};

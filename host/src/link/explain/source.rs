@@ -26,7 +26,7 @@ fn position(frame: &Frame<'_>) -> String {
 }
 
 /// Whether the line is in one of a CUDA toolkit's headers, here or on the machine that compiled it.
-fn is_in_toolkit(frame: &Frame<'_>) -> bool {
+pub fn is_in_toolkit(frame: &Frame<'_>) -> bool {
     const FOLDERS: [&str; 5] =
         ["-linux/include/", "/nvidia/cu13/", "/include/cccl/", "/include/crt/", "/cuda/include/"];
     let name = text(&frame.file.path);

@@ -65,12 +65,33 @@ pub(super) fn placements(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Plac
         if placements.len() < count {
             close_gaps(&mut placements);
         }
-        for placement in &mut placements {
-            placement.offset = decision.offsets.get(&placement.symbol).copied().unwrap_or(placement.offset);
-        }
+        follow(decision, &mut placements);
         all.extend(placements);
     }
     all
+}
+
+/// Gives variables the offsets that passes have chosen. Any other that is in their way goes to the end.
+fn follow(decision: &Decision, placements: &mut [Placement]) {
+    let (mut chosen, mut end) = (Vec::new(), 0);
+    for placement in placements.iter_mut() {
+        if let Some(&offset) = decision.offsets.get(&placement.symbol) {
+            placement.offset = offset;
+            chosen.push(offset..offset + placement.size);
+        }
+        end = end.max(placement.offset + placement.size);
+    }
+    chosen.sort_by_key(|extent| extent.start);
+    for placement in
+        placements.iter_mut().filter(|placement| !decision.offsets.contains_key(&placement.symbol))
+    {
+        let earlier =
+            &chosen[..chosen.partition_point(|extent| extent.start < placement.offset + placement.size)];
+        if earlier.last().is_some_and(|extent| extent.end > placement.offset) {
+            placement.offset = end.next_multiple_of(placement.align);
+            end = placement.offset + placement.size;
+        }
+    }
 }
 
 fn close_gaps(placements: &mut [Placement]) {

@@ -56,6 +56,11 @@ pub fn run(link: &Resolved<'_, '_>, decision: &Decision) -> Live {
     live
 }
 
+/// The same code, with the calls that passes have inserted. Their callees are live already.
+pub fn with_new_calls(link: &Resolved<'_, '_>, decision: &Decision) -> Live {
+    find_live(link, decision)
+}
+
 fn find_live(link: &Resolved<'_, '_>, decision: &Decision) -> Live {
     let (program, resolution) = (&link.program, link.resolution);
     let patterns = kernel_patterns(link);

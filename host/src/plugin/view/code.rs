@@ -1,13 +1,16 @@
 //! The functions' instructions, their flow and their timing.
 
-use std::sync::OnceLock;
+use std::sync::{OnceLock, PoisonError};
 
 use cubin::debug::source;
 use sass::timing::Model;
-use warpld_plugin::abi::{self, Word};
+use warpld_plugin::abi::{self, Bytes, Word};
 
 use super::{Answer, View};
+use crate::base::diagnostics::text;
+use crate::edit::code::{Hooks, free_registers};
 use crate::link::Stage;
+use crate::link::explain::is_in_toolkit;
 use crate::model::{self, Code};
 use crate::plugin::cache::{Analyses, Cache};
 use crate::plugin::{decoded, timed};
@@ -70,17 +73,53 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(self.cache().orders.get_or_init(|| orders.map(timed::order).collect()))
     }
 
-    pub fn locate(&self, function: u32, offset: u64) -> Answer<String> {
+    pub fn origins(&self, function: u32) -> Answer<Vec<u32>> {
+        let origins = self.ledger.origins(self.function_id(function)?, self.bits(function)?.count());
+        Ok(origins.into_iter().map(|origin| origin.unwrap_or(abi::NONE)).collect())
+    }
+
+    pub fn free_registers(&self, function: u32) -> Answer<Vec<abi::Registers>> {
+        let link = self.only_at(Stage::Code, "free registers", self.results.pruned(self.loaded))?;
+        Ok(free_registers(&link, &self.code(function)?).into_iter().map(decoded::to_abi).collect())
+    }
+
+    pub fn spare_registers(&self) -> Answer<abi::Registers> {
+        let link = self.only_at(Stage::Code, "spare registers", self.results.pruned(self.loaded))?;
+        let isa = self.isa()?;
+        Ok(*self.tables.spare_registers.get_or_init(|| decoded::to_abi(Hooks::spare_registers(&link, isa))))
+    }
+
+    fn source_frames(&self, function: u32, offset: u64) -> Answer<Vec<source::Frame<'_>>> {
         let (program, id) = (&self.loaded.program, self.function_id(function)?);
         let module = program.function_symbol(id).module;
         let maps =
             self.tables.sources.get_or_init(|| program.modules.iter().map(|_| OnceLock::new()).collect());
-        let frames = maps[module]
+        Ok(maps[module]
             .get_or_init(|| program.source_map(module))
-            .frames(source::address(id.index(), offset));
+            .frames(source::address(id.index(), offset)))
+    }
+
+    pub fn locate(&self, function: u32, offset: u64) -> Answer<String> {
+        let frames = self.source_frames(function, offset)?;
         Ok(frames
             .first()
-            .map(|frame| format!("{}:{}", String::from_utf8_lossy(&frame.file.path), frame.line))
+            .map(|frame| format!("{}:{}", text(&frame.file.path), frame.line))
             .unwrap_or_default())
+    }
+
+    pub fn frames(&self, function: u32, offset: u64) -> Answer<Vec<abi::SourceFrame<'_>>> {
+        let mut rows = Vec::new();
+        let mut toolkit_files = self.tables.toolkit_files.lock().unwrap_or_else(PoisonError::into_inner);
+        for frame in self.source_frames(function, offset)? {
+            let is_in_toolkit =
+                *toolkit_files.entry(frame.file.path.clone()).or_insert_with(|| is_in_toolkit(&frame));
+            rows.push(abi::SourceFrame {
+                file: Bytes::new(&frame.file.path),
+                inlined: frame.inlined.map_or(Bytes::EMPTY, Bytes::new),
+                line: frame.line,
+                is_in_toolkit: is_in_toolkit.into(),
+            });
+        }
+        Ok(rows)
     }
 }

@@ -5,7 +5,7 @@ mod program;
 mod results;
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use cubin::debug::source::SourceMap;
 use index_vec::{Idx, IndexVec};
@@ -44,6 +44,9 @@ struct Tables<'v> {
     by_name: OnceLock<HashMap<&'v [u8], SymbolId>>,
     by_prototype: OnceLock<HashMap<NameId, Vec<SymbolId>>>,
     sources: OnceLock<IndexVec<ModuleId, OnceLock<SourceMap>>>,
+    /// For each source file, whether it is the toolkit's. Finding out means looking at the disk.
+    toolkit_files: Mutex<HashMap<Vec<u8>, bool>>,
+    spare_registers: OnceLock<abi::Registers>,
     definitions: OnceLock<Vec<u32>>,
     fates: OnceLock<Vec<u32>>,
     placements: OnceLock<Vec<abi::Placement>>,

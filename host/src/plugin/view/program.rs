@@ -36,6 +36,7 @@ impl<'v> View<'v, '_> {
             (symbol.flags.is_managed(), abi::IS_MANAGED),
             (symbol.address_taken_as.is_some(), abi::IS_ADDRESS_TAKEN),
             (is_live, abi::IS_LIVE),
+            (self.loaded.is_added_module(symbol.module), abi::IS_ADDED),
             (function.is_some_and(|function| self.ledger.edits(function) != 0), abi::IS_EDITED),
             (function.is_some() && is_for_another_chip, abi::IS_FOR_ANOTHER_CHIP),
         ])
