@@ -73,7 +73,9 @@ pub fn synchronise(decoder: &mut Decoder) -> Decoded {
     }
     if decoder.flag(".CCTL") {
         // It empties a cache of barriers, which the emulator does not have.
-        decoder.required(&[(".IVALL", ())])?;
+        if decoder.required(&[(".IVALL", false), (".IV", true)])? {
+            decoder.address()?;
+        }
         return action(|_| {});
     }
     decoder.required(&[(".TRANS64", ())])?;
@@ -85,8 +87,13 @@ fn check_phase(decoder: &mut Decoder) -> Decoded {
     let (is_over, address, phase) = (decoder.flag_destination()?, decoder.address()?, decoder.source()?);
     fallible(move |context| {
         context.poll();
-        let states =
-            context.load::<8>(Space::Shared, &context.addresses(address, Space::Shared), context.lanes)?;
+        let mut states = [[0; 8]; WARP_SIZE];
+        context.load::<8>(
+            Space::Shared,
+            &context.addresses(address, Space::Shared),
+            context.lanes,
+            |lane, state| states[lane] = *state,
+        )?;
         let phases = context.get(phase);
         context.set_flag(is_over, |lane| {
             (u64::from_le_bytes(states[lane]) ^ u64::from(phases[lane]) << 32) & PHASE != 0
