@@ -246,7 +246,7 @@ mod tests {
     fn rounding_to_nearest_agrees_with_the_host() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200_000 {
-            let singles = [(); 3].map(|()| f32::from_bits(random.u32(..) << random.u32(..2) * 12));
+            let singles = [(); 3].map(|()| f32::from_bits(random.u32(..) << (random.u32(..2) * 12)));
             let [a, b, c] = singles.map(f64::from);
             let wanted = singles[0].mul_add(singles[1], singles[2]);
             let wanted = if wanted.is_nan() { SINGLE.nan() } else { wanted.to_bits().into() };

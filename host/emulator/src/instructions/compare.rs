@@ -46,16 +46,18 @@ impl Relation {
     }
 }
 
+type Join = fn(Mask, Mask) -> Mask;
+
 /// How a comparison is joined with another predicate.
 #[derive(Clone, Copy)]
 pub struct Junction {
-    join: fn(Mask, Mask) -> Mask,
+    join: Join,
     other: Predicate,
 }
 
 impl Junction {
     pub fn take(decoder: &mut Decoder) -> Decoded<Self> {
-        let joins: [(&str, fn(Mask, Mask) -> Mask); 3] =
+        let joins: [(&str, Join); 3] =
             [(".AND", |a, b| a & b), (".OR", |a, b| a | b), (".XOR", |a, b| a ^ b)];
         Ok(Self { join: decoder.required(&joins)?, other: decoder.predicate()? })
     }

@@ -67,7 +67,8 @@ impl Halves {
 pub fn arithmetic(decoder: &mut Decoder) -> Decoded {
     decoder.hints(&[".MMA"]);
     let (formula, halves, is_widened) = (Formula::of(decoder), Halves::take(decoder), decoder.flag(".F32"));
-    let limits: [(&str, fn(f64) -> f64); 2] = [(".SAT", saturated), (".RELU", rectified)];
+    type Limit = fn(f64) -> f64;
+    let limits: [(&str, Limit); 2] = [(".SAT", saturated), (".RELU", rectified)];
     let (limit, destination) = (decoder.choice(&limits), decoder.destination()?);
     let operands = formula.operands(decoder, UNUSED, Pair::take)?;
     decoder.constant_predicate()?;

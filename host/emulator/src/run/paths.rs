@@ -187,11 +187,12 @@ impl Paths {
         while let Some(path) = self.parked.get(place) {
             place += 1;
             match path.wait {
-                Wait::Meeting(number) => {
-                    if self.expected_at(number) & !self.waiting(|wait| wait == Wait::Meeting(number)) == 0 {
-                        self.end_meeting(number);
-                        place = 0;
-                    }
+                Wait::Meeting(number)
+                    if self.expected_at(number) & !self.waiting(|wait| wait == Wait::Meeting(number))
+                        == 0 =>
+                {
+                    self.end_meeting(number);
+                    place = 0;
                 }
                 Wait::Lanes { mask, is_collective } => {
                     let present =
