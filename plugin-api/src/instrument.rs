@@ -80,9 +80,10 @@ impl<'a> Link<'a> {
         host!(self.sass.spare_registers())
     }
 
-    /// Like [`Link::add_input`], for a file that the pass holds. PTX needs a name that ends in `.ptx`.
-    pub fn add_input_bytes(&self, name: &str, contents: &[u8]) {
-        host!(self.edits.add_input_bytes(text(name), Bytes::new(contents)));
+    /// Like [`Link::add_input`], for a file that the pass holds. PTX needs a name that ends in `.ptx`, and is
+    /// compiled to use at most `registers`.
+    pub fn add_input_bytes(&self, name: &str, contents: &[u8], registers: Option<u32>) {
+        host!(self.edits.add_input_bytes(text(name), Bytes::new(contents), registers.unwrap_or(0)));
     }
 
     /// Has nvcc compile this C++ into the host program, after `warpld_tool.h`. `name` is for its messages.

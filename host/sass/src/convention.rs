@@ -15,6 +15,9 @@ pub const UNIFORM: Range<u8> = 4..63;
 /// The convergence barriers that ptxas has been seen to use.
 pub const BARRIERS: Range<u8> = 0..12;
 
+/// A function with no higher register count than this changes only the general registers that a driver's function may.
+pub const MOST_REGISTERS_AS_DRIVER: u32 = 34;
+
 /// What a callee may leave changed.
 pub fn may_change() -> RegisterSet {
     let high = (32..u8::MAX).filter(|number| number % 8 < 4);

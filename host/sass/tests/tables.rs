@@ -69,3 +69,13 @@ fn a_zero_base_that_only_one_form_shows_survives_the_round_trip() {
     let text = Isa::of(80).unwrap().round_trip(0x000f_de00_0810_1800_0000_0700_ff01_7987, 0).unwrap();
     assert!(text.starts_with("STL [RZ+0x7], R0 ;"), "{text}");
 }
+
+#[test]
+fn a_branch_keeps_the_distance_from_a_slow_product_that_ptxas_pads_to() {
+    let (isa, model) = (sass::Isa::of(120).unwrap(), sass::timing::Model::of(120).unwrap());
+    let code = ["HMMA.16816.F16 R2, R48, R40, R2", "@P0 BRA 0x0"]
+        .map(|text| isa.decode(isa.assemble(text, 0).unwrap()));
+    let mut kinds = Vec::new();
+    model.describe(&code, |_, timing, _| kinds.push(usize::from(timing.kind)));
+    assert_eq!(model.latencies.cells[kinds[0] * model.latencies.settled.len() + kinds[1]].safe, 18);
+}

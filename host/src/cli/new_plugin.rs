@@ -7,16 +7,25 @@ use crate::base::diagnostics::{Diagnostics, Outcome, catalogue, cause};
 use crate::link::Phase;
 use crate::plugin::Registry;
 
-const RUST: [(&str, &str); 3] = [
+type Files = &'static [(&'static str, &'static str)];
+
+const PIPELINE: (&str, &str) = ("pipeline.toml", include_str!("templates/pipeline.toml.in"));
+const RUST: Files = &[
     ("Cargo.toml", include_str!("templates/Cargo.toml.in")),
     ("src/lib.rs", include_str!("templates/lib.rs.in")),
     (".gitignore", "/target\n"),
+    PIPELINE,
 ];
-const C: [(&str, &str); 2] = [
+const C: Files = &[
     ("Makefile", include_str!("templates/Makefile.in")),
     ("plugin.c", include_str!("templates/plugin.c.in")),
+    PIPELINE,
 ];
-const PIPELINE: (&str, &str) = ("pipeline.toml", include_str!("templates/pipeline.toml.in"));
+const CUDA: Files = &[
+    ("Makefile", include_str!("templates/tool.Makefile.in")),
+    ("tool.cu", include_str!("templates/tool.cu.in")),
+    ("pipeline.toml", include_str!("templates/tool.toml.in")),
+];
 
 /// Write a plugin with one pass, which is named after DIR.
 #[derive(clap::Parser)]
@@ -32,6 +41,8 @@ pub struct Arguments {
 enum Language {
     Rust,
     C,
+    /// A tool for the pass instrument, which needs no plugin file
+    Cuda,
 }
 
 pub fn run(Arguments { dir, lang }: Arguments, diagnostics: &Diagnostics) -> Outcome {
@@ -63,29 +74,35 @@ fn scaffold(dir: &Path, language: Language) -> Result<String, String> {
         return Err("it is not empty".into());
     }
     let stem = name.replace('-', "_");
-    let (templates, sdk, build, library) = match language {
+    let sdk_file =
+        |wanted: &str| warpld_plugin::FILES.into_iter().filter(|(file, _)| *file == wanted).collect();
+    let (templates, sdk, build, library): (_, Vec<_>, _, _) = match language {
         Language::Rust => (
-            &RUST[..],
-            &warpld_plugin::FILES[..],
+            RUST,
+            warpld_plugin::FILES.into(),
             "cargo build --release",
-            format!("target/release/lib{stem}.so"),
+            Some(format!("target/release/lib{stem}.so")),
         ),
-        Language::C => (&C[..], &warpld_plugin::FILES[..1], "make", format!("lib{stem}.so")),
+        Language::C => (C, sdk_file("include/warpld.h"), "make", Some(format!("lib{stem}.so"))),
+        Language::Cuda => (CUDA, sdk_file("include/warpld_tool.h"), "make", None),
     };
-    let of_plugin = templates
-        .iter()
-        .chain([&PIPELINE])
-        .map(|(file, text)| (dir.join(file), text.replace("@NAME@", &name).replace("@LIBRARY@", &library)));
-    for (path, text) in
-        of_plugin.chain(sdk.iter().map(|(file, text)| (dir.join("sdk").join(file), text.to_string())))
-    {
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, text))
-            .map_err(|error| cause(&error))?;
+    for (file, text) in templates {
+        let text = text.replace("@NAME@", &name).replace("@STEM@", &stem);
+        write(&dir.join(file), &text.replace("@LIBRARY@", library.as_deref().unwrap_or_default()))?;
+    }
+    for (file, text) in sdk {
+        write(&dir.join("sdk").join(file), text)?;
     }
     let dir = dir.display();
-    Ok(format!(
-        "Build it with:  cd {dir} && {build}\nLink with:      --pipeline {dir}/pipeline.toml\nor:             --load-plugin {dir}/{library} --pass {name}"
-    ))
+    let mut advice =
+        format!("Build it with:  cd {dir} && {build}\nLink with:      --pipeline {dir}/pipeline.toml");
+    if let Some(library) = library {
+        advice += &format!("\nor:             --load-plugin {dir}/{library} --pass {name}");
+    }
+    Ok(advice)
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    fs::create_dir_all(folder).and_then(|()| fs::write(path, text)).map_err(|error| cause(&error))
 }

@@ -30,6 +30,7 @@ pub enum Edit {
     AddInputBytes {
         name: String,
         contents: Vec<u8>,
+        registers: Option<u32>,
     },
     AddData(NewVariable),
     WriteData {
@@ -157,7 +158,9 @@ impl<'a> Editor<'_, 'a> {
             self.check_stage(&edit)?;
             match edit {
                 Edit::AddInput(path) => self.loaded.add_file(&path)?,
-                Edit::AddInputBytes { name, contents } => self.loaded.add_bytes(name, contents)?,
+                Edit::AddInputBytes { name, contents, registers } => {
+                    self.loaded.add_bytes(name, contents, registers)?
+                }
                 Edit::WriteData { symbol, offset, bytes } => self.write_data(symbol, offset, &bytes)?,
                 Edit::AddHostCode(code) => self.add_host_code(code),
                 Edit::ExportVariable(symbol) => self.export_variable(symbol)?,

@@ -1,6 +1,7 @@
 //! Sends the uses of one symbol to another: in relocations, and in the call graph.
 
 use foldhash::{HashMap, HashSet};
+use sass::convention::MOST_REGISTERS_AS_DRIVER;
 
 use super::{Applied, Editor};
 use crate::link::Resolved;
@@ -11,6 +12,8 @@ pub struct Redirect {
     from: SymbolId,
     to: SymbolId,
     exempt: HashSet<FunctionId>,
+    /// If `from` is a function of the driver: `to` and all that it can call.
+    stand_ins: Vec<FunctionId>,
 }
 
 impl Redirect {
@@ -35,8 +38,45 @@ impl Redirect {
         }
         // A function names itself to form its return addresses.
         let exempt = exempt.iter().copied().chain(program.function_of(from)).collect();
-        Ok(Self { from, to, exempt })
+        let stand_ins = stand_ins(link, from, to).map_err(|why| {
+            format!(
+                "'{}' cannot be redirected to '{}': {why}",
+                program.symbols[from].text(),
+                program.symbols[to].text()
+            )
+        })?;
+        Ok(Self { from, to, exempt, stand_ins })
     }
+}
+
+/// The driver's functions change fewer registers than others, and ptxas keeps values in the rest across calls of them.
+/// Their prototypes say so after a bar. A function that takes such calls has to keep those registers too.
+fn stand_ins(link: &Resolved<'_, '_>, from: SymbolId, to: SymbolId) -> Applied<Vec<FunctionId>> {
+    let program = &link.program;
+    if !program.symbols[from].prototype.is_some_and(|prototype| link.names.text(prototype).contains(&b'|')) {
+        return Ok(Vec::new());
+    }
+    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(program.function_of(to)));
+    while let Some(id) = pending.pop() {
+        if found.contains(&id) {
+            continue;
+        }
+        let (function, name) = (&program.functions[id], program.function_symbol(id).text());
+        if function.registers > MOST_REGISTERS_AS_DRIVER {
+            let count = function.registers;
+            return Err(format!(
+                "callers of the driver keep values in R32 and above, and '{name}' uses {count} registers; compile it with -maxrregcount=32"
+            ));
+        }
+        if !function.indirect_calls.is_empty() {
+            return Err(format!(
+                "callers of the driver keep values in R32 and above, and '{name}' calls through a pointer"
+            ));
+        }
+        found.push(id);
+        pending.extend(function.calls.iter().filter_map(|&callee| link.resolution.function(program, callee)));
+    }
+    Ok(found)
 }
 
 fn objection(link: &Resolved<'_, '_>, from: SymbolId, to: SymbolId) -> Option<&'static str> {
@@ -97,7 +137,10 @@ impl Editor<'_, '_> {
                 send(symbol, Some(id));
             }
         }
-        for &Redirect { from, to, .. } in redirects {
+        for &Redirect { from, to, ref stand_ins, .. } in redirects {
+            for &id in stand_ins {
+                program.functions[id].stands_in_for_driver = true;
+            }
             let taken_as = program.symbols[from].address_taken_as;
             program.symbols[to].address_taken_as = program.symbols[to].address_taken_as.or(taken_as);
             if !still_used.contains(&from) {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use cubin::info::Records;
+use cubin::info::{Attribute, Records};
 use cubin::note::CudaNote;
 
 use super::unit::Unit;
@@ -17,18 +17,27 @@ impl<'a> Loaded<'a> {
     /// lists in force.
     pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
         self.inputs.added.push(path.into());
-        self.add_with_runtime(path)
+        self.add_with_runtime(path, None)
     }
 
     /// The same for a file that the pass holds. PTX needs a name that ends in `.ptx`.
-    pub fn add_bytes(&mut self, name: String, contents: Vec<u8>) -> Result<(), String> {
+    pub fn add_bytes(
+        &mut self,
+        name: String,
+        contents: Vec<u8>,
+        registers: Option<u32>,
+    ) -> Result<(), String> {
         let storage = self.storage;
         let path = Path::new(OsStr::from_bytes(storage.keep(name.into_bytes()).data));
         self.inputs.in_memory.insert(path, storage.keep(contents).data);
-        self.add_with_runtime(path)
+        self.add_with_runtime(path, registers)
     }
 
-    fn add_with_runtime(&mut self, path: &Path) -> Result<(), String> {
+    fn add_with_runtime(&mut self, path: &Path, registers: Option<u32>) -> Result<(), String> {
+        let kernels = self.program.functions.iter_enumerated().filter(|&(id, _)| self.program.is_kernel(id));
+        let caps = kernels.filter_map(|(_, kernel)| kernel.records().get(Attribute::MAXREG_COUNT));
+        self.inputs.lowest_cap =
+            caps.map(|record| record.number()).chain(registers).filter(|&cap| cap < u8::MAX.into()).min();
         self.append_file(path)?;
         if self.inputs.dropped_runtime.is_some() && leaves_undefined(self, std::iter::once(&self.program)) {
             let runtime = self.inputs.dropped_runtime.take().unwrap_or_default();

@@ -92,7 +92,11 @@ impl<'a> Reader<'_, 'a> {
 
     pub(super) fn ptx(&self, source: &Source<'_>, text: &[u8], options: &[u8], arch: Arch) -> Piece<'a> {
         let _span = tracing::info_span!("ptxas", file = source.name).entered();
-        let ptx = Ptx { file: &source.name, text, options, arch, is_whole: false };
+        let mut options = options.to_vec();
+        if let Some(cap) = self.loaded.inputs.lowest_cap {
+            options.extend(format!(" -maxrregcount={cap}").bytes());
+        }
+        let ptx = Ptx { file: &source.name, text, options: &options, arch, is_whole: false };
         let mut piece = Piece::default();
         let image = ptx::compile(&ptx, self.loaded.options, &mut piece.diagnostics);
         match image.and_then(|image| self.cubin(source, &image)) {

@@ -57,6 +57,9 @@ pub struct Inputs<'a> {
     pub dropped_runtime: Option<PathBuf>,
     /// The files that passes have added.
     pub added: Vec<PathBuf>,
+    /// Once a pass adds a file: the lowest cap on any kernel's registers. Any kernel may come to call the new code, so
+    /// its PTX is compiled to fit.
+    pub(super) lowest_cap: Option<u32>,
     /// The modules from this one on come from passes.
     pub(super) first_added: Option<ModuleId>,
     /// What passes add to the host program, and the variables that it may name.

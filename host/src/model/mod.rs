@@ -224,6 +224,8 @@ pub struct Function<'a> {
     pub frame_size: u32,
     /// The bytes below that frame which passes have reserved.
     pub reserved_stack: u32,
+    /// Whether it can run in place of one of the driver's functions, whose callers count on all registers from R16 on.
+    pub stands_in_for_driver: bool,
     /// `.nv.info.NAME`, where the function has one.
     pub attributes: Option<Records<'a>>,
     pub mercury_attributes: Option<Records<'a>>,
@@ -247,6 +249,7 @@ impl<'a> Function<'a> {
             registers: info.registers.into(),
             frame_size: 0,
             reserved_stack: 0,
+            stands_in_for_driver: false,
             attributes: None,
             mercury_attributes: None,
             calls: Vec::new(),

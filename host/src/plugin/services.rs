@@ -160,8 +160,12 @@ static EDITS: abi::Edits = abi::Edits {
     insert_call: edit!(|requests, function: u32, index: u32, place: u32, hook: u32, arguments: Array| {
         requests.insert_call(function, index, place, hook, &copied(arguments))
     }),
-    add_input_bytes: edit!(|_requests, name: Bytes<'_>, contents: Bytes<'_>| {
-        Ok(Edit::AddInputBytes { name: name.to_string(), contents: contents.get().into() })
+    add_input_bytes: edit!(|_requests, name: Bytes<'_>, contents: Bytes<'_>, registers: u32| {
+        Ok(Edit::AddInputBytes {
+            name: name.to_string(),
+            contents: contents.get().into(),
+            registers: (registers != 0).then_some(registers),
+        })
     }),
     write_data: edit!(|requests, symbol: u32, offset: u64, bytes: Bytes<'_>| {
         requests.symbol(symbol).map(|symbol| Edit::WriteData { symbol, offset, bytes: bytes.get().into() })

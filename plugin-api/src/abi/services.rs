@@ -180,8 +180,10 @@ pub struct Edits {
         hook: u32,
         arguments: Array,
     ),
-    /// Like `add_input`, for a file that the pass holds. PTX needs a name that ends in `.ptx`.
-    pub add_input_bytes: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, contents: Bytes<'_>),
+    /// Like `add_input`, for a file that the pass holds. PTX needs a name that ends in `.ptx`, and is compiled to use at
+    /// most `registers`, unless that is 0.
+    pub add_input_bytes:
+        unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, contents: Bytes<'_>, registers: u32),
     /// From the resolved to the laid-out stage: changes bytes of a variable that `add_data` made with contents.
     pub write_data: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64, bytes: Bytes<'_>),
     /// Up to the laid-out stage: has nvcc compile this C++ into the host program, after `warpld_tool.h`.

@@ -1,22 +1,28 @@
-# Builds what a vendor ships, in the folder $(OUT): the plugin, its pipeline file and the device runtime.
+# `make` builds what a vendor ships, in the folder $(OUT). `make test` tries that on the CPU.
 OUT ?= dist
-NVCC ?= nvcc
-ARCHS ?= 75 80 90 100 120
-TARGET ?= $(abspath target)
-PLUGIN ?= $(TARGET)/release/libacme.so
+WARPLD ?= warpld
+# On a machine with a GPU, set this to nothing.
+RUN ?= $(WARPLD) run
+ARCH ?= sm_90
+INCLUDE ?= ../../../plugin-api/include
+NVCC = $(OUT).toolkit/bin/nvcc
 
-all: $(OUT)/libacme.so $(OUT)/acme.toml $(OUT)/acme_runtime.o
+all: $(OUT)/acme.ptx $(OUT)/acme.cu $(OUT)/acme.toml
 
-$(TARGET)/release/libacme.so: $(wildcard src/*.rs)
-	cargo build --release --target-dir $(TARGET)
+$(NVCC):
+	$(WARPLD) overlay $(OUT).toolkit
 
-$(OUT)/libacme.so: $(PLUGIN)
-	install -D $< $@
+# PTX for the oldest architecture serves all later ones too.
+$(OUT)/acme.ptx: acme.cu | $(NVCC)
+	mkdir -p $(OUT)
+	$(NVCC) -arch=compute_75 -rdc=true -ptx -I $(INCLUDE) $< -o $@
 
-$(OUT)/acme.toml: acme.toml
+$(OUT)/%: %
 	install -D -m 644 $< $@
 
-# The runtime itself must not be instrumented.
-$(OUT)/acme_runtime.o: runtime/runtime.cu runtime/checks.h
-	mkdir -p $(OUT)
-	$(NVCC) -std=c++17 -dc $(foreach arch,$(ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) $< -o $@
+test: all
+	WARPLD_PIPELINE=$(abspath $(OUT))/acme.toml $(NVCC) -arch=$(ARCH) -rdc=true -lineinfo -cudart=shared test.cu -o $(OUT).test
+	$(RUN) $(abspath $(OUT)).test 32
+	$(RUN) $(abspath $(OUT)).test 31 2>&1 | grep 'acme: uninitialised read at byte 124 of 128, at .*test.cu:4 .*thread 31'
+
+.PHONY: all test

@@ -54,12 +54,16 @@ impl Filter {
     }
 }
 
+/// Whether it is neither a tool's nor part of NVIDIA's device runtime, which uses memory that only the driver knows.
+pub fn is_of_program(function: Function<'_>) -> bool {
+    !function.symbol().is_added() && !function.symbol().file().to_string().contains("libcudadevrt.a:")
+}
+
 /// The program's own live functions that pass the filter. It warns of those into which nothing can be inserted.
 pub fn chosen<'l>(link: &'l Link<'_>, filter: &Filter) -> Result<Vec<Function<'l>>> {
     let (mut functions, mut has_matched) = (Vec::new(), false);
-    for function in link
-        .live_functions()
-        .filter(|&function| !function.symbol().is_added() && filter.allows(link, function))
+    for function in
+        link.live_functions().filter(|&function| is_of_program(function) && filter.allows(link, function))
     {
         has_matched = true;
         match function.why_immovable() {

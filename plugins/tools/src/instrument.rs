@@ -75,6 +75,7 @@ impl Pass for Instrument {
             mnemonics: filter::patterns(link, "mnemonics").unwrap_or_default(),
             filter: Filter::from_options(link),
         };
+        tool.run(link)?;
         if link.this_stage() == Stage::Loaded {
             check(&tool)?;
             for path in runtime {
@@ -93,7 +94,7 @@ impl Pass for Instrument {
                 link.add_host_code(&path.to_string_lossy(), &code);
             }
         }
-        tool.run(link)
+        Ok(())
     }
 }
 

@@ -53,9 +53,14 @@ impl Pass for Memcheck {
             mnemonics: Vec::new(),
             filter,
         };
+        tool.run(link)?;
         match link.this_stage() {
             Stage::Loaded => {
-                link.add_input_bytes(RUNTIME, include_bytes!("../runtime/memcheck.ptx"));
+                link.add_input_bytes(
+                    RUNTIME,
+                    include_bytes!("../runtime/memcheck.ptx"),
+                    Some(tool::MOST_REGISTERS),
+                );
                 link.add_host_code("memcheck.cu", include_bytes!("../runtime/memcheck.cu"));
             }
             Stage::Resolved => {
@@ -73,7 +78,7 @@ impl Pass for Memcheck {
             }
             _ => {}
         }
-        tool.run(link)
+        Ok(())
     }
 }
 

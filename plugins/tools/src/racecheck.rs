@@ -16,10 +16,6 @@ impl Pass for Racecheck {
     const INFO: Info = tool::info("racecheck", "Has the program report races in shared memory").options(&[]);
 
     fn run(link: &Link<'_>) -> Result {
-        if link.this_stage() == Stage::Loaded {
-            link.add_input_bytes(RUNTIME, include_bytes!("../runtime/racecheck.ptx"));
-            link.add_host_code("racecheck.cu", include_bytes!("../runtime/racecheck.cu"));
-        }
         let hooks = vec![
             (Event::Kernel, "warpld_racecheck_start"),
             (Event::ThreadExit, "warpld_racecheck_exit"),
@@ -34,6 +30,15 @@ impl Pass for Racecheck {
             mnemonics: Vec::new(),
             filter: Filter::default(),
         }
-        .run(link)
+        .run(link)?;
+        if link.this_stage() == Stage::Loaded {
+            link.add_input_bytes(
+                RUNTIME,
+                include_bytes!("../runtime/racecheck.ptx"),
+                Some(tool::MOST_REGISTERS),
+            );
+            link.add_host_code("racecheck.cu", include_bytes!("../runtime/racecheck.cu"));
+        }
+        Ok(())
     }
 }

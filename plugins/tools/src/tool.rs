@@ -18,6 +18,8 @@ const UNSEEN: Descriptor<'static> = Descriptor::of(
     "The compiler does not always know which space an address is in. The tool has no hook for such generic accesses, so it \
      misses them. Name one in hooks.generic, and call warpld::resolve there.",
 );
+/// For the built-in tools. With so few, every kernel can still be launched with as many threads as before.
+pub const MOST_REGISTERS: u32 = 32;
 const TABLES: [&str; 4] = ["sites", "kernels", "shared", "globals"];
 
 /// What the passes for all such tools declare.
@@ -44,7 +46,7 @@ pub struct Tool<'t> {
 }
 
 impl Tool<'_> {
-    /// The caller adds the tool's device and host code at the loaded stage.
+    /// At the loaded stage the caller then adds the tool's code, which refers to the tables that this has defined.
     pub fn run(&self, link: &Link<'_>) -> Result {
         match link.this_stage() {
             Stage::Loaded => {
@@ -118,7 +120,11 @@ impl Tool<'_> {
         // A helper of the compiler's can serve both the program and a hook.
         for function in link.live_functions().filter(|function| !part_of_hooks.contains(&function.id())) {
             let is_chosen = chosen.contains(&function.id());
-            if !is_chosen && (!function.is_kernel() || function.why_immovable().is_some()) {
+            if !is_chosen
+                && (!function.is_kernel()
+                    || !filter::is_of_program(function)
+                    || function.why_immovable().is_some())
+            {
                 continue;
             }
             let writer = SiteWriter {

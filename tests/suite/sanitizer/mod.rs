@@ -2,7 +2,6 @@
 
 mod hooks;
 mod protector;
-mod vendor;
 
 use warpld_tests::tools;
 

@@ -271,7 +271,8 @@ pub fn query_space(decoder: &mut Decoder) -> Decoded {
 pub fn order(decoder: &mut Decoder) -> Decoded {
     decoder.hints(&CACHE_HINTS);
     decoder.hints(&[
-        ".SC", ".ALL", ".MMIO", ".VIEW", ".ASYNC", ".S", ".G", ".E", ".PF1", ".PF2", ".WB", ".WBALL", ".IV", ".RML2", ".PML2", ".DML2",
+        ".SC", ".ALL", ".MMIO", ".VIEW", ".ASYNC", ".S", ".G", ".E", ".PF1", ".PF2", ".WB", ".WBALL", ".IV",
+        ".RML2", ".PML2", ".DML2",
     ]);
     decoder.footprint.completes_acquire = decoder.flag(".IVALL");
     if decoder.next_is_address() {

@@ -108,8 +108,10 @@ impl Latencies {
             // More than one stall can give is chance, unless it is proven or follows a matrix product.
             let is_for_product = is_matrix_product(earlier_name)
                 && match role_of(earlier) {
-                    // Where products are slow, ptxas spaces out those of one kind.
-                    Role::Issue => is_sure && earlier_name == later && evidence.is_late(later),
+                    // Where products are slow, ptxas spaces out those of one kind, and pads before a branch.
+                    Role::Issue => {
+                        is_sure && (later == "BRA" || earlier_name == later && evidence.is_late(later))
+                    }
                     role => is_sure || role.is_write(),
                 };
             let is_chance = cycles > LONGEST_STALL && !is_proven && !is_for_product;

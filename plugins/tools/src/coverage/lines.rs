@@ -83,10 +83,11 @@ fn is_telling(instruction: &Instruction<'_>) -> bool {
         || [&b"BAR"[..], b"VOTE", b"VOTEU"].contains(&mnemonic)
 }
 
-/// Whether threads of other lines and of earlier rounds pass through it, or it is there only to fill a gap.
+/// Whether its line says nothing. The compiler puts loads of constants anywhere, and threads that have skipped a line pass
+/// through its convergence barrier.
 fn belongs_to_no_line(instruction: &Instruction<'_>) -> bool {
-    [&b"BSSY"[..], b"BSYNC", b"BREAK", b"BMOV", b"YIELD", b"ENDCOLLECTIVE"]
-        .contains(&instruction.mnemonic.get())
+    let mnemonics = [&b"ULDC"[..], b"BSSY", b"BSYNC", b"BREAK", b"BMOV", b"YIELD", b"ENDCOLLECTIVE"];
+    instruction.class() == Class::Constant || mnemonics.contains(&instruction.mnemonic.get())
 }
 
 fn copy_of<'l>(frames: &[&SourceFrame<'l>]) -> Copy<'l> {

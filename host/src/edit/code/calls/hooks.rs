@@ -103,10 +103,9 @@ impl Hooks {
                     may_diverge |= can_part_threads(instruction, index);
                 }
             }
-            // The hook puts the other registers back. A hook that was moved may use any of the warp's.
-            let kept =
-                if leaves { convention::may_change() } else { convention::may_change().union(of_warp()) };
-            let (symbol_called, changes) = (link.resolution.of(symbol), changes.intersection(kept));
+            // The hook puts the others back, or has been given them because the program does not use them.
+            let (symbol_called, changes) =
+                (link.resolution.of(symbol), changes.intersection(convention::may_change()));
             hooks.insert(symbol, Hook { symbol: symbol_called, reach, changes, may_diverge, registers });
         }
         Ok(Self(hooks))

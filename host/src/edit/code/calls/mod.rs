@@ -102,7 +102,11 @@ pub fn liveness(link: &Pruned<'_, '_>, code: &Code<'_, '_>) -> Vec<RegisterSet> 
         Some(b'l') => 2,
         _ => convention::ARGUMENTS.len() as u8,
     };
-    code.graph().liveness(&code.instructions, convention::needed_outside(passed))
+    let mut outside = convention::needed_outside(passed);
+    if link.program.functions[code.id].stands_in_for_driver {
+        outside = outside.union(RegisterSet::numbered(File::General, convention::ARGUMENTS.end..u8::MAX));
+    }
+    code.graph().liveness(&code.instructions, outside)
 }
 
 /// What is known of the function that gets the calls.
