@@ -109,6 +109,12 @@
 
 #define WARPLD_SPACE_CONSTANT 3
 
+// This and the next are spaces of memory accesses, and not of variables.
+#define WARPLD_SPACE_LOCAL 4
+
+// The address tells whether it is global, shared or local.
+#define WARPLD_SPACE_GENERIC 5
+
 #define WARPLD_IS_DEFINED 1
 
 #define WARPLD_IS_LOCAL 2
@@ -129,6 +135,9 @@
 
 // Of a function: ptxas scheduled it for another chip of the family, so its control fields may be wrong for the target.
 #define WARPLD_IS_FOR_ANOTHER_CHIP 256
+
+// It comes from an input or a variable that a pass has added, such as a tool's runtime.
+#define WARPLD_IS_ADDED 512
 
 #define WARPLD_SECTION_CODE 0
 
@@ -226,6 +235,8 @@
 #define WARPLD_ATTRIBUTE_MAX_STACK_SIZE 35
 
 #define WARPLD_ATTRIBUTE_LOAD_CACHE_REQUEST 38
+
+#define WARPLD_ATTRIBUTE_COOP_GROUP_INSTR_OFFSETS 40
 
 #define WARPLD_ATTRIBUTE_ATOM16_EMUL_INSTR_REG_MAP 46
 
@@ -563,6 +574,37 @@
 // It runs once when the function is called. The index must be 0.
 #define WARPLD_PLACE_ENTRY 2
 
+// An atomic access has all three.
+#define WARPLD_MEMORY_READS 1
+
+#define WARPLD_MEMORY_WRITES 2
+
+#define WARPLD_MEMORY_IS_ATOMIC 4
+
+// Further operands can make it smaller, or leave it out.
+#define WARPLD_MEMORY_MAY_BE_LESS 8
+
+// `ARGUMENT_ADDRESS` can pass its address. That of a constant or of a tensor cannot be passed.
+#define WARPLD_MEMORY_HAS_ADDRESS 16
+
+// A 32-bit constant, such as a number for the site.
+#define WARPLD_ARGUMENT_WORD 0
+
+// A 64-bit constant.
+#define WARPLD_ARGUMENT_LONG 1
+
+// The register `value` of `file`. A predicate gives 0 or 1.
+#define WARPLD_ARGUMENT_REGISTER 2
+
+// That register and the next, as 64 bits.
+#define WARPLD_ARGUMENT_PAIR 3
+
+// 1 if the instruction runs, and 0 if its guard is false.
+#define WARPLD_ARGUMENT_GUARD 4
+
+// The address of the instruction's memory access `value`, as 64 bits. A shared or local one is that of its own space.
+#define WARPLD_ARGUMENT_ADDRESS 5
+
 // Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 typedef struct WarpldBytes {
   const uint8_t *data;
@@ -869,6 +911,30 @@ typedef struct WarpldEdits {
                    uint32_t symbol,
                    struct WarpldBytes contents,
                    struct WarpldArray pointers);
+  // At the code stage: calls the device function `hook` at a `PLACE_` of an instruction, with an array of
+  // `CallArgument`. All active threads call it, whatever the instruction's guard. The host saves and restores what
+  // is needed. The hook must be live and have no result, and the pass must invalidate the fact `schedule`.
+  void (*insert_call)(const struct WarpldContext *context,
+                      uint32_t function,
+                      uint32_t index,
+                      uint32_t place,
+                      uint32_t hook,
+                      struct WarpldArray arguments);
+  // Like `add_input`, for a file that the pass holds. PTX needs a name that ends in `.ptx`, and is compiled to use at
+  // most `registers`, unless that is 0.
+  void (*add_input_bytes)(const struct WarpldContext *context,
+                          struct WarpldBytes name,
+                          struct WarpldBytes contents,
+                          uint32_t registers);
+  // From the resolved to the laid-out stage: changes bytes of a variable that `add_data` made with contents.
+  void (*write_data)(const struct WarpldContext *context,
+                     uint32_t symbol,
+                     uint64_t offset,
+                     struct WarpldBytes bytes);
+  // Up to the laid-out stage: has nvcc compile this C++ into the host program, after `warpld_tool.h`.
+  void (*add_host_code)(const struct WarpldContext *context, struct WarpldBytes name, struct WarpldBytes text);
+  // From the pruned to the laid-out stage: lets that code reach a global variable by its name.
+  void (*export_variable)(const struct WarpldContext *context, uint32_t symbol);
 } WarpldEdits;
 
 // The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
@@ -927,6 +993,9 @@ typedef struct WarpldDiagnostics {
   struct WarpldBytes (*locate)(const struct WarpldContext *context, uint32_t function, uint64_t offset);
   // A symbol's name as messages show it.
   struct WarpldBytes (*demangle)(const struct WarpldContext *context, struct WarpldBytes name);
+  // Of `SourceFrame`: the line of the byte at `offset` of a function's code, and then that of each call through which
+  // it was inlined. Empty without line tables.
+  struct WarpldArray (*frames)(const struct WarpldContext *context, uint32_t function, uint64_t offset);
 } WarpldDiagnostics;
 
 // Describes a kind of message. Users name it `PASS.CODE`.
@@ -1007,6 +1076,20 @@ typedef struct WarpldSass {
   struct WarpldArray (*latencies)(const struct WarpldContext *context);
   // Of `Order`: a square table, with a row for each earlier operation and a column for each later one.
   struct WarpldArray (*orders)(const struct WarpldContext *context);
+  // Of `MemoryAccess`, in the order of the operands. A copy has two.
+  struct WarpldArray (*memory_accesses)(const struct WarpldContext *context, struct WarpldWord word);
+  // Of `uint32_t`: for each instruction, the index that it had as compiled, or `NONE` if it has been inserted.
+  struct WarpldArray (*origins)(const struct WarpldContext *context, uint32_t function);
+  // The registers that a call may leave changed. It keeps all others.
+  struct WarpldRegisters (*changed_by_calls)(void);
+  // What another function may read at a call or a return. This is the usual `outside` for `liveness`.
+  struct WarpldRegisters (*needed_by_calls)(void);
+  // At the code stage. Of `Registers`: for each instruction, the general registers and predicates that code inserted
+  // just before it may overwrite. Where there are too few, `SPILL` and `RESTORE` make room.
+  struct WarpldArray (*free_registers)(const struct WarpldContext *context, uint32_t function);
+  // At the code stage: uniform registers that no live function uses and that every call keeps. A value that each
+  // kernel puts there stays for as long as it runs.
+  struct WarpldRegisters (*spare_registers)(const struct WarpldContext *context);
 } WarpldSass;
 
 // A decoded word.
@@ -1177,6 +1260,37 @@ typedef struct WarpldDecisions {
   // At the resources stage: gives a variable an offset within its area.
   void (*place)(const struct WarpldContext *context, uint32_t symbol, uint64_t offset);
 } WarpldDecisions;
+
+// One read or write of memory.
+typedef struct WarpldMemoryAccess {
+  // A `SPACE_` code.
+  uint32_t space;
+  // `MEMORY_` bits.
+  uint32_t flags;
+  // The bytes for each thread, or 0 if a register or a tensor's descriptor gives that.
+  uint32_t size;
+  // Only the first so many lanes of the warp give an address. It is 32 except for matrices.
+  uint32_t lanes;
+} WarpldMemoryAccess;
+
+// What an inserted call passes.
+typedef struct WarpldCallArgument {
+  // An `ARGUMENT_` code.
+  uint32_t kind;
+  // Of a register, its `FILE_` code.
+  uint32_t file;
+  uint64_t value;
+} WarpldCallArgument;
+
+// A line that an instruction comes from.
+typedef struct WarpldSourceFrame {
+  struct WarpldBytes file;
+  // The symbol's name of the inlined function that the line is in. Empty for the function whose code this is.
+  struct WarpldBytes inlined;
+  uint32_t line;
+  // 1 if the file is one of the CUDA toolkit's headers.
+  uint32_t is_in_toolkit;
+} WarpldSourceFrame;
 
 #endif  /* WARPLD_H */
 

@@ -79,6 +79,8 @@ struct Site {
     uint32_t instructions;
     // In a kernel's own code, its row in NAME_kernels.
     uint32_t kernel;
+    // 1 if no line of the user's is known here. The thread's last call into the toolkit then says more.
+    uint32_t is_in_library;
 };
 
 // NAME_kernels has one for each kernel.

@@ -1,7 +1,7 @@
 //! Passes with which the tests reach every part of the ABI.
 
 use warpld_plugin::abi::{self, Bytes, Descriptor, Fact, Setting, Word};
-use warpld_plugin::{Info, Link, Pass, Result, SymbolId, tracing};
+use warpld_plugin::{Argument, File, Info, Link, Pass, Place, Result, SymbolId, tracing};
 
 const LENGTH: Fact<'static> = Fact::new("length", 1);
 const IN_FLIGHT: Fact<'static> = Fact::new("in-flight", 1);
@@ -156,6 +156,13 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
                 link.info(format!("{} at {} of {:?}", placement.symbol, placement.offset, placement.area));
             }
         }
+        ["call", name, index, hook, ref arguments @ ..] => {
+            let (index, place) =
+                index.strip_prefix('+').map_or((index, Place::Before), |index| (index, Place::After));
+            let arguments: Vec<_> = arguments.iter().map(|text| argument(text)).collect();
+            handle(name).function().unwrap().insert_call(index.parse()?, place, handle(hook), &arguments);
+        }
+        ["origins", name] => link.info(format!("{:?}", &handle(name).function().unwrap().origins()[..4])),
         ["replace", name, index, line] => {
             let index = index.parse()?;
             link.replace_word(function(name), index, link.assemble(&spaced(line), index)?);
@@ -200,6 +207,22 @@ fn obey(link: &Link<'_>, command: &[&str]) -> Result {
         _ => return Err(format!("unknown command {command:?}").into()),
     }
     Ok(())
+}
+
+fn argument(text: &str) -> Argument {
+    let (kind, number) =
+        text.split_at(text.find(|letter: char| letter.is_ascii_digit()).unwrap_or(text.len()));
+    let number: u64 = number.parse().unwrap_or(0);
+    match kind {
+        "word" => Argument::Word(number as u32),
+        "long" => Argument::Long(number),
+        "guard" => Argument::Guard,
+        "address" => Argument::Address(number as u32),
+        "pair" => Argument::Pair(File::General, number as u8),
+        "UR" => Argument::Register(File::Uniform, number as u8),
+        "P" => Argument::Register(File::Predicate, number as u8),
+        _ => Argument::Register(File::General, number as u8),
+    }
 }
 
 /// Scripts have `_` for a space, `/` between instructions, `,,` before a control field, and `~` for an underscore.

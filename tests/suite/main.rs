@@ -33,4 +33,5 @@ mod schedule;
 mod switching;
 mod threads;
 mod toolkits;
+mod tools;
 mod whole_program;

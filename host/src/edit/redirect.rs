@@ -37,8 +37,8 @@ impl Redirect {
             return Err(format!("'{from}' cannot be redirected to '{to}': {objection}"));
         }
         // A function names itself to form its return addresses.
-        let exempt = exempt.iter().copied().chain(program.function_of(from)).collect();
-        let stand_ins = stand_ins(link, from, to).map_err(|why| {
+        let exempt: HashSet<_> = exempt.iter().copied().chain(program.function_of(from)).collect();
+        let stand_ins = stand_ins(link, from, to, &exempt).map_err(|why| {
             format!(
                 "'{}' cannot be redirected to '{}': {why}",
                 program.symbols[from].text(),
@@ -51,26 +51,34 @@ impl Redirect {
 
 /// The driver's functions change fewer registers than others, and ptxas keeps values in the rest across calls of them.
 /// Their prototypes say so after a bar. A function that takes such calls has to keep those registers too.
-fn stand_ins(link: &Resolved<'_, '_>, from: SymbolId, to: SymbolId) -> Applied<Vec<FunctionId>> {
+fn stand_ins(
+    link: &Resolved<'_, '_>,
+    from: SymbolId,
+    to: SymbolId,
+    exempt: &HashSet<FunctionId>,
+) -> Applied<Vec<FunctionId>> {
     let program = &link.program;
     if !program.symbols[from].prototype.is_some_and(|prototype| link.names.text(prototype).contains(&b'|')) {
         return Ok(Vec::new());
     }
+    let is_at_risk = |id: &FunctionId| {
+        let calls_it = program.functions[*id].calls.iter().any(|&callee| link.resolution.of(callee) == from);
+        calls_it && program.functions[*id].registers > MOST_REGISTERS_AS_DRIVER && !exempt.contains(id)
+    };
+    let caller = link.resolution.functions.iter().copied().find(is_at_risk);
     let (mut found, mut pending) = (Vec::new(), Vec::from_iter(program.function_of(to)));
     while let Some(id) = pending.pop() {
         if found.contains(&id) {
             continue;
         }
-        let (function, name) = (&program.functions[id], program.function_symbol(id).text());
-        if function.registers > MOST_REGISTERS_AS_DRIVER {
-            let count = function.registers;
+        let function = &program.functions[id];
+        let may_change_them =
+            function.registers > MOST_REGISTERS_AS_DRIVER || !function.indirect_calls.is_empty();
+        if let Some(caller) = caller.filter(|_| may_change_them) {
+            let [caller, name] = [caller, id].map(|id| program.function_symbol(id).text());
             return Err(format!(
-                "callers of the driver keep values in R32 and above, and '{name}' uses {count} registers; compile it with -maxrregcount=32"
-            ));
-        }
-        if !function.indirect_calls.is_empty() {
-            return Err(format!(
-                "callers of the driver keep values in R32 and above, and '{name}' calls through a pointer"
+                "'{caller}' counts on the driver to keep R32 and above, and '{name}' may change them; \
+                 compile that with -maxrregcount=32, and without calls through pointers"
             ));
         }
         found.push(id);

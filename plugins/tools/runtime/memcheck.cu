@@ -21,6 +21,8 @@ struct Header {
 
 // Few kernels run at the same time, so the low bits of a launch's number tell them apart.
 constexpr uint32_t launch_slots = 1024;
+// The same holds for threads.
+constexpr uint32_t thread_slots = 1 << 19;
 
 struct State {
     // The live ones, by their starts.
@@ -61,6 +63,7 @@ extern "C" {
 __device__ warpld::Channel<Finding> warpld_memcheck_findings;
 __device__ State warpld_memcheck_state;
 __device__ uint32_t warpld_memcheck_running[launch_slots];
+__device__ uint32_t warpld_memcheck_callers[thread_slots];
 __device__ unsigned long long warpld_memcheck_arena_used;
 }
 
@@ -68,6 +71,13 @@ static __device__ __forceinline__ uint32_t& running_kernel() {
     uint64_t launch;
     asm("mov.u64 %0, %%gridid;" : "=l"(launch));
     return warpld_memcheck_running[launch % launch_slots];
+}
+
+// The site of this thread's last call into the toolkit.
+static __device__ __forceinline__ uint32_t& caller() {
+    uint32_t block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    uint32_t thread = ((block * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    return warpld_memcheck_callers[thread % thread_slots];
 }
 
 static __device__ __forceinline__ uint32_t dynamic_shared() {
@@ -78,6 +88,7 @@ static __device__ __forceinline__ uint32_t dynamic_shared() {
 
 // The access itself may end the kernel, so this waits until the host has the finding.
 static __device__ __forceinline__ void report(Fault fault, uint32_t site, uint32_t access, uint64_t address, Extent block) {
+    if ((site == no_site || warpld_memcheck_sites[site].is_in_library) && caller() != no_site) site = caller();
     warpld_memcheck_findings.send_and_wait({address, block, site, access, running_kernel(), dynamic_shared(), fault,
                                             {threadIdx.x, threadIdx.y, threadIdx.z}, {blockIdx.x, blockIdx.y, blockIdx.z}});
 }
@@ -122,7 +133,14 @@ static __device__ __forceinline__ Extent extent_of(const Header* header) {
     return {reinterpret_cast<uint64_t>(header) + granule, header->size};
 }
 
-WARPLD_HOOK(warpld_memcheck_start) { running_kernel() = warpld_memcheck_sites[site].kernel; }
+WARPLD_HOOK(warpld_memcheck_start) {
+    running_kernel() = warpld_memcheck_sites[site].kernel;
+    caller() = no_site;
+}
+
+WARPLD_HOOK(warpld_memcheck_call) {
+    if (runs) caller() = site;
+}
 
 WARPLD_ACCESS_HOOK(warpld_memcheck_access) {
     warpld::Access what{access};

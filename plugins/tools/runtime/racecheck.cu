@@ -11,7 +11,7 @@
 
 namespace warpld_racecheck {
 
-enum Kind : uint8_t { starts, exits, accesses, synchronises };
+enum Kind : uint8_t { starts, exits, calls, accesses, synchronises };
 
 struct alignas(16) Event {
     uint64_t grid;
@@ -49,6 +49,10 @@ WARPLD_HOOK(warpld_racecheck_exit) {
     if (runs) send(exits, site, 0, 0);
 }
 
+WARPLD_HOOK(warpld_racecheck_call) {
+    if (runs) send(calls, site, 0, 0);
+}
+
 WARPLD_ACCESS_HOOK(warpld_racecheck_access) {
     if (warpld::takes_part(runs, {access}) && warpld::resolve({access}, address) == warpld::shared)
         send(accesses, site, address & warpld::shared_offset_mask, access);
@@ -73,6 +77,8 @@ constexpr uint32_t warp_size = 32, word_size = 4;
 
 struct Thread {
     uint32_t barriers = 0;
+    // The site of its last call into the toolkit, plus one.
+    uint32_t caller = 0;
     // The lanes of the __syncwarp at which it has arrived, until that is known to be over.
     uint32_t awaited = 0;
     // For each lane of its warp, the accesses with a lower clock than this come before its own next one.
@@ -111,7 +117,7 @@ class Racecheck : public warpld::Tool {
         blocks.clear();
     }
 
-    void receive(const Event& event) {
+    void receive(Event event) {
         auto key = std::make_tuple(event.grid, event.block_x, event.block_y, event.block_z);
         if (event.kind == starts) {
             Block& block = blocks[key];
@@ -124,6 +130,9 @@ class Racecheck : public warpld::Tool {
         if (found == blocks.end()) return;
         Block& block = found->second;
         end_warp_barrier(block, event.thread);
+        uint32_t& caller = block.threads[event.thread].caller;
+        if (event.kind == calls) caller = event.site + 1;
+        if (caller && sites[event.site].is_in_library) event.site = caller - 1;
         if (event.kind == synchronises) synchronise(block, event);
         if (event.kind == accesses && block.is_checked) access(block, event);
         if (event.kind == exits && ++block.exited == block.threads.size()) blocks.erase(found);

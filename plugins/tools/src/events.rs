@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use warpld_plugin::abi::{self, Instruction, MemoryAccess, Operand};
-use warpld_plugin::{Argument, File, Flow, Function, Link, Place, Space};
+use warpld_plugin::{Argument, File, Flow, Function, Link, Place, Space, Symbol};
 use wildmatch::WildMatch;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,6 +18,8 @@ pub enum Event {
     Access(Space),
     Atomic,
     Barrier,
+    /// The user's code calls the toolkit's, as it does for each atomic under `-G`.
+    LibraryCall,
     Mnemonic,
 }
 
@@ -106,6 +108,19 @@ fn listed_as_cooperative(function: Function<'_>) -> HashSet<u32> {
     indices
 }
 
+/// Whether an instruction comes from a line that is not in the toolkit's headers.
+pub fn is_users(function: Function<'_>, index: u32) -> bool {
+    function.frames(index).iter().any(|frame| frame.is_in_toolkit == 0)
+}
+
+/// The instructions that name a function which has no line of the user's.
+fn references_to_libraries(function: Function<'_>) -> HashSet<u32> {
+    let is_library = |symbol: Symbol<'_>| {
+        symbol.definition().and_then(Symbol::function).is_some_and(|callee| !is_users(callee, 0))
+    };
+    function.references().filter(|&(_, symbol)| is_library(symbol)).map(|(index, _)| index).collect()
+}
+
 /// The blocks as the compiler made them, without the padding that nothing reaches. Each is its instructions' indices.
 pub fn original_blocks(function: Function<'_>) -> Vec<Vec<u32>> {
     let (origins, blocks) = (function.origins(), function.blocks());
@@ -137,7 +152,7 @@ pub fn original_blocks(function: Function<'_>) -> Vec<Vec<u32>> {
 /// Every event in a function's own instructions, in the order in which hooks are to be called.
 pub fn find(link: &Link<'_>, function: Function<'_>, mnemonics: &[WildMatch]) -> Vec<Occurrence> {
     let (code, listed) = (function.instructions(), listed_as_cooperative(function));
-    let mut found = Vec::new();
+    let (mut found, to_libraries) = (Vec::new(), references_to_libraries(function));
     let at_entry =
         |event| Occurrence { event, index: 0, place: Place::Entry, arguments: vec![ALWAYS], instructions: 0 };
     if function.is_kernel() {
@@ -173,6 +188,10 @@ pub fn find(link: &Link<'_>, function: Function<'_>, mnemonics: &[WildMatch]) ->
             }
             if let Some(arguments) = barrier(link, instruction, listed.contains(&index)) {
                 add(Event::Barrier, &arguments);
+            }
+            if instruction.flow() == Flow::Call && to_libraries.contains(&index) && is_users(function, index)
+            {
+                add(Event::LibraryCall, &[]);
             }
             // A relative return is that of a subroutine within the function.
             if instruction.flow() == Flow::Exit

@@ -7,7 +7,7 @@ use crate::events::Event;
 use crate::filter::{self, Filter};
 use crate::tool::{self, Tool};
 
-const EVENTS: [(&str, Event); 12] = [
+const EVENTS: [(&str, Event); 13] = [
     ("hooks.kernel", Event::Kernel),
     ("hooks.entry", Event::Entry),
     ("hooks.exit", Event::Exit),
@@ -19,6 +19,7 @@ const EVENTS: [(&str, Event); 12] = [
     ("hooks.generic", Event::Access(Space::Generic)),
     ("hooks.atomic", Event::Atomic),
     ("hooks.barrier", Event::Barrier),
+    ("hooks.library-call", Event::LibraryCall),
     ("hooks.mnemonic", Event::Mnemonic),
 ];
 
@@ -54,6 +55,7 @@ impl Pass for Instrument {
                 hook("hooks.generic", "The hook for accesses whose space only the address tells"),
                 hook("hooks.atomic", "The hook for atomic accesses, in any space"),
                 hook("hooks.barrier", "The hook for barriers of blocks and warps"),
+                hook("hooks.library-call", "The hook for calls from the user's code into the toolkit's"),
                 hook("hooks.mnemonic", "The hook for the instructions that the option mnemonics names"),
                 Setting::of(
                     SettingType::String,

@@ -41,6 +41,7 @@ impl Pass for Memcheck {
         let access = |space| (Event::Access(space), "warpld_memcheck_access");
         let hooks = vec![
             (Event::Kernel, "warpld_memcheck_start"),
+            (Event::LibraryCall, "warpld_memcheck_call"),
             access(Space::Global),
             access(Space::Shared),
             access(Space::Generic),

@@ -21,6 +21,7 @@ impl Pass for Racecheck {
             (Event::ThreadExit, "warpld_racecheck_exit"),
             (Event::Access(Space::Shared), "warpld_racecheck_access"),
             (Event::Access(Space::Generic), "warpld_racecheck_access"),
+            (Event::LibraryCall, "warpld_racecheck_call"),
             (Event::Barrier, "warpld_racecheck_barrier"),
         ];
         Tool {

@@ -207,6 +207,7 @@ impl SiteWriter<'_> {
         sites.number(origin * size_of::<abi::Word>() as u32);
         sites.number(occurrence.instructions);
         sites.number(self.kernel);
+        sites.number((!events::is_users(self.function, index)).into());
         number
     }
 }

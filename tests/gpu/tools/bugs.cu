@@ -106,12 +106,23 @@ __global__ void freed_by_kernel(int* out, int n) {
     *out = block[2];  // memcheck: use-after-free read of 4 bytes, at byte 8 of a block of 100 bytes
 }
 
+__global__ void freed_twice(int* out, int n) {
+    if (threadIdx.x != 5) return;
+    void* volatile block = malloc(n);
+    free(block);
+    free(block);  // memcheck: double free of a block of 100 bytes
+}
+
+__global__ void atomic_overrun(int* out, int n) {
+    if (threadIdx.x == 5) atomicAdd(out + n, 1);  // memcheck: out-of-bounds atomic of 4 bytes
+}
+
 int main(int, char** arguments) {
     int* out = results<int>(64);
     if (!strcmp(arguments[1], "freed_by_host")) cudaFree(out);
 #define KERNEL(name) if (!strcmp(arguments[1], #name)) name<<<2, 64, 256>>>(name == null ? nullptr : out, 100);
     KERNEL(clean) KERNEL(clean_warps) KERNEL(no_barrier) KERNEL(warp_barrier_only) KERNEL(within_warp) KERNEL(half_atomic)
     KERNEL(null) KERNEL(misaligned) KERNEL(variable_overrun) KERNEL(shared_overrun) KERNEL(allocation_overrun)
-    KERNEL(freed_by_host) KERNEL(heap_overrun) KERNEL(freed_by_kernel)
+    KERNEL(freed_by_host) KERNEL(heap_overrun) KERNEL(freed_by_kernel) KERNEL(freed_twice) KERNEL(atomic_overrun)
     finish_kernels();
 }

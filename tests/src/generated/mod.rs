@@ -27,6 +27,14 @@ pub enum Mode {
     SharedPack,
     /// With dce, copy-prop and swap
     Converter,
+    /// With a call before every instruction
+    Hooked,
+    /// The same with -G
+    HookedDebug,
+    /// Under coverage, racecheck and memcheck at once
+    Checked,
+    /// The same with -G
+    CheckedDebug,
 }
 
 impl Mode {
@@ -40,6 +48,11 @@ impl Mode {
             Self::Conservative => "--pipeline conservative",
             Self::SharedPack => "--pass shared-pack",
             Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
+            Self::Hooked | Self::HookedDebug => {
+                "--pass instrument --pass-option instrument.runtime=clobber.ptx \
+                 --pass-option instrument.hooks.mnemonic=clobber --pass-option instrument.mnemonics=*"
+            }
+            Self::Checked | Self::CheckedDebug => "--pass coverage,racecheck,memcheck",
         })
     }
 }
@@ -67,7 +80,7 @@ impl Batch<'_> {
             }
             for arch in self.architectures {
                 let options = format!(
-                    "run --arch sm_{arch} --seed {} --instruction-limit 100000000 {name}",
+                    "run --arch sm_{arch} --seed {} --instruction-limit 1000000000 {name}",
                     self.seeds.start
                 );
                 let run = tools::run(&mut tools::command(self.folder, self.warpld, options.split(' ')));
@@ -117,13 +130,18 @@ impl Batch<'_> {
                 "",
             );
         }
-        if !self.folder.join("1.o").exists() {
-            let compiled = self.nvcc(&nvcc, "-dc 0.cu 1.cu", "");
+        let (debug, folder) = if matches!(mode, Mode::HookedDebug | Mode::CheckedDebug) {
+            ("-G ", "debug")
+        } else {
+            ("", "plain")
+        };
+        if fs::create_dir(self.folder.join(folder)).is_ok() {
+            let compiled = self.nvcc(&nvcc, &format!("{debug}-dc 0.cu 1.cu -odir {folder}"), "");
             if compiled.status != Some(0) {
                 return compiled;
             }
         }
-        let link = format!("-rdc=true 0.o 1.o -o {name}");
+        let link = format!("{debug}-rdc=true {folder}/0.o {folder}/1.o -o {name}");
         let Some(flags) = mode.warpld_flags() else { return self.nvcc(&nvcc, &link, "") };
         if !self.folder.join("overlay").exists() {
             tools::succeed(
@@ -134,6 +152,11 @@ impl Batch<'_> {
                 tools::command(self.folder, "cc", ["-shared", "-fPIC", "-o", "libnop.so", "-I"]);
             tools::succeed(compiler.args(
                 ["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| tools::project().join(path)),
+            ));
+            let mut compiler =
+                tools::command(self.folder, &nvcc, ["-arch=compute_75", "-rdc=true", "-ptx", "-I"]);
+            tools::succeed(compiler.args(
+                ["plugin-api/include", "tests/gpu/tools/clobber.cu"].map(|path| tools::project().join(path)),
             ));
         }
         self.nvcc(&self.folder.join("overlay/bin/nvcc"), &link, flags)

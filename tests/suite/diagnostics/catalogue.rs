@@ -92,6 +92,7 @@ fn passes() {
     log.link("pass-warning", &scripted("warn"));
     log.link("pass-error", &scripted("fail"));
     log.link("pass-fault", &scripted("emit:undeclared"));
+    log.link("host-code-left-out", &format!("{SAMPLE} --pipeline coverage"));
     log.link("plugin-crashed", &scripted("abort"));
 
     let line = format!("{SAMPLE} --time-passes");

@@ -203,7 +203,7 @@ impl Editor<'_, '_> {
         if let Some(&both) = moves.keys().find(|id| plans.contains_key(id)) {
             let name = self.loaded.program.function_symbol(both).text();
             return Err(format!(
-                "'{name}' is part of a hook, so the pass that calls that cannot also edit it"
+                "'{name}' is part of a hook, so the pass that calls that hook cannot also edit it"
             ));
         }
         self.carry_out(moves, &Hooks::default())?;
