@@ -1,6 +1,7 @@
 //! Sends the uses of one symbol to another: in relocations, and in the call graph.
 
 use foldhash::{HashMap, HashSet};
+use sass::convention::MOST_REGISTERS_AS_DRIVER;
 
 use super::{Applied, Editor};
 use crate::link::Resolved;
@@ -11,6 +12,8 @@ pub struct Redirect {
     from: SymbolId,
     to: SymbolId,
     exempt: HashSet<FunctionId>,
+    /// If `from` is a function of the driver: `to` and all that it can call.
+    stand_ins: Vec<FunctionId>,
 }
 
 impl Redirect {
@@ -34,9 +37,54 @@ impl Redirect {
             return Err(format!("'{from}' cannot be redirected to '{to}': {objection}"));
         }
         // A function names itself to form its return addresses.
-        let exempt = exempt.iter().copied().chain(program.function_of(from)).collect();
-        Ok(Self { from, to, exempt })
+        let exempt: HashSet<_> = exempt.iter().copied().chain(program.function_of(from)).collect();
+        let stand_ins = stand_ins(link, from, to, &exempt).map_err(|why| {
+            format!(
+                "'{}' cannot be redirected to '{}': {why}",
+                program.symbols[from].text(),
+                program.symbols[to].text()
+            )
+        })?;
+        Ok(Self { from, to, exempt, stand_ins })
     }
+}
+
+/// The driver's functions change fewer registers than others, and ptxas keeps values in the rest across calls of them.
+/// Their prototypes say so after a bar. A function that takes such calls has to keep those registers too.
+fn stand_ins(
+    link: &Resolved<'_, '_>,
+    from: SymbolId,
+    to: SymbolId,
+    exempt: &HashSet<FunctionId>,
+) -> Applied<Vec<FunctionId>> {
+    let program = &link.program;
+    if !program.symbols[from].prototype.is_some_and(|prototype| link.names.text(prototype).contains(&b'|')) {
+        return Ok(Vec::new());
+    }
+    let is_at_risk = |id: &FunctionId| {
+        let calls_it = program.functions[*id].calls.iter().any(|&callee| link.resolution.of(callee) == from);
+        calls_it && program.functions[*id].registers > MOST_REGISTERS_AS_DRIVER && !exempt.contains(id)
+    };
+    let caller = link.resolution.functions.iter().copied().find(is_at_risk);
+    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(program.function_of(to)));
+    while let Some(id) = pending.pop() {
+        if found.contains(&id) {
+            continue;
+        }
+        let function = &program.functions[id];
+        let may_change_them =
+            function.registers > MOST_REGISTERS_AS_DRIVER || !function.indirect_calls.is_empty();
+        if let Some(caller) = caller.filter(|_| may_change_them) {
+            let [caller, name] = [caller, id].map(|id| program.function_symbol(id).text());
+            return Err(format!(
+                "'{caller}' counts on the driver to keep R32 and above, and '{name}' may change them; \
+                 compile that with -maxrregcount=32, and without calls through pointers"
+            ));
+        }
+        found.push(id);
+        pending.extend(function.calls.iter().filter_map(|&callee| link.resolution.function(program, callee)));
+    }
+    Ok(found)
 }
 
 fn objection(link: &Resolved<'_, '_>, from: SymbolId, to: SymbolId) -> Option<&'static str> {
@@ -97,7 +145,10 @@ impl Editor<'_, '_> {
                 send(symbol, Some(id));
             }
         }
-        for &Redirect { from, to, .. } in redirects {
+        for &Redirect { from, to, ref stand_ins, .. } in redirects {
+            for &id in stand_ins {
+                program.functions[id].stands_in_for_driver = true;
+            }
             let taken_as = program.symbols[from].address_taken_as;
             program.symbols[to].address_taken_as = program.symbols[to].address_taken_as.or(taken_as);
             if !still_used.contains(&from) {

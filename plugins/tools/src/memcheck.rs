@@ -41,6 +41,7 @@ impl Pass for Memcheck {
         let access = |space| (Event::Access(space), "warpld_memcheck_access");
         let hooks = vec![
             (Event::Kernel, "warpld_memcheck_start"),
+            (Event::LibraryCall, "warpld_memcheck_call"),
             access(Space::Global),
             access(Space::Shared),
             access(Space::Generic),
@@ -53,9 +54,14 @@ impl Pass for Memcheck {
             mnemonics: Vec::new(),
             filter,
         };
+        tool.run(link)?;
         match link.this_stage() {
             Stage::Loaded => {
-                link.add_input_bytes(RUNTIME, include_bytes!("../runtime/memcheck.ptx"));
+                link.add_input_bytes(
+                    RUNTIME,
+                    include_bytes!("../runtime/memcheck.ptx"),
+                    Some(tool::MOST_REGISTERS),
+                );
                 link.add_host_code("memcheck.cu", include_bytes!("../runtime/memcheck.cu"));
             }
             Stage::Resolved => {
@@ -73,7 +79,7 @@ impl Pass for Memcheck {
             }
             _ => {}
         }
-        tool.run(link)
+        Ok(())
     }
 }
 
