@@ -54,13 +54,19 @@ impl<'a> Loaded<'a> {
         self.diagnostics
             .emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))
             .map_err(|_| format!("'{}' cannot be linked", path.display()))?;
-        let (modules, module_ids) = modules_and_ids(units);
+        let (mut modules, module_ids) = modules_and_ids(units);
         if modules.is_empty() {
             return Err(format!(
                 "'{}' has no relocatable device code for {}",
                 path.display(),
                 self.options.arch
             ));
+        }
+        // Programs read the output's virtual architecture back, and a tool's code must not change what they find.
+        let of_program =
+            self.program.modules.iter().map(|module| module.note.virtual_arch).min().unwrap_or(0);
+        for module in modules.iter_mut().flat_map(|part| &mut part.modules) {
+            module.note.virtual_arch = module.note.virtual_arch.max(of_program);
         }
         self.program.append(modules, self.context.workers);
         Ok(module_ids)

@@ -88,3 +88,10 @@ fn mistakes_in_a_tools_options_are_named() {
         assert_eq!(["smooth", "_Z5blendf"].map(calls), callers, "{filter}");
     }
 }
+
+#[test]
+fn a_tools_older_ptx_leaves_the_virtual_architecture_that_cub_reads_back() {
+    let sandbox = Sandbox::new();
+    sandbox.link_and_hear(&format!("{SAMPLE} --cuda $CUDA --pipeline memcheck"), &[]);
+    assert!(sandbox.run("cuobjdump -elf out.cubin").contains("CUDA Virtual SM: sm_90"));
+}
