@@ -16,8 +16,8 @@ const LIBRARIES: [&[u8]; 2] = [
     include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12")),
 ];
 const FUNCTIONS: &str = include_str!("../stand-in/functions.txt");
-/// Every file that nvcc compiles calls it.
-const REGISTER: &str = "__cudaRegisterFatBinary";
+/// Every program that has a fatbin calls it, even if the fatbin is only the empty one of nvcc's link.
+const UNREGISTER: &str = "__cudaUnregisterFatBinary";
 
 /// An empty file in memory, and a path by which the user's other processes can open it while it is alive.
 pub fn shared_file() -> io::Result<(File, String)> {
@@ -47,7 +47,7 @@ pub fn check_program(image: &[u8]) -> Result<(), Failure> {
         .filter(|symbol| symbol.is_undefined())
         .filter_map(|symbol| symbol.name().ok())
         .collect();
-    if !imports.contains(&REGISTER) {
+    if !imports.contains(&UNREGISTER) {
         let has_device_code = file.section_by_name(".nvFatBinSegment").is_some();
         return if has_device_code { Err(Failure::StaticRuntime) } else { Ok(()) };
     }
