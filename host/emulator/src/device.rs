@@ -15,11 +15,13 @@ pub struct Settings {
     pub threads: NonZeroUsize,
     /// The most warp instructions that one block may execute.
     pub instruction_limit: u64,
+    /// Whether to keep count for [`Module::take_line_counts`]. Blocks then run on one thread.
+    pub counts_lines: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { seed: 0, threads: NonZeroUsize::MIN, instruction_limit: u64::MAX }
+        Self { seed: 0, threads: NonZeroUsize::MIN, instruction_limit: u64::MAX, counts_lines: false }
     }
 }
 

@@ -33,6 +33,9 @@ pub struct Arguments {
     /// At the end, print each kernel's executed instructions and modelled cycles to standard error
     #[arg(long)]
     stats: bool,
+    /// At the end, print how many threads have run each source line to standard error
+    #[arg(long)]
+    line_counts: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -53,6 +56,7 @@ pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
         seed: arguments.seed,
         threads: arguments.threads.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
         instruction_limit: arguments.instruction_limit.map_or(u64::MAX, NonZeroU64::get),
+        counts_lines: arguments.line_counts,
     };
     let mut command = Command::new(path);
     crate::base::child::end_with_us(command.args(&arguments.command[1..]));
@@ -64,6 +68,9 @@ pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
 
     if arguments.stats {
         eprint!("{}", statistics(&report));
+    }
+    for ((file, line), count) in &report.lines {
+        eprintln!("{file}:{line} {count}");
     }
     if !report.was_used {
         diagnostics.emit(

@@ -31,7 +31,7 @@ fn the_tools_find_their_bugs_and_counts_in_optimised_code() {
 
 #[test]
 fn the_tools_find_their_bugs_and_counts_in_debug_code() {
-    check("sm_120", "-G", &[], &["bugs", "counts"]);
+    check("sm_120", "-G", &["calls"], &["bugs", "counts", "lines"]);
 }
 
 #[test]

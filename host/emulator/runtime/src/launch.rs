@@ -122,6 +122,11 @@ impl Session<'_> {
         let totals = report.kernels.entry(kernel.signature()).or_default();
         totals.launches += 1;
         totals.work += outcome.work;
+        if self.options.settings.counts_lines {
+            for (line, count) in module.take_line_counts() {
+                *report.lines.entry(line).or_default() += count;
+            }
+        }
         Ok(())
     }
 

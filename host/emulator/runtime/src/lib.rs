@@ -71,6 +71,8 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// By each kernel's name as the source spells it.
     pub kernels: BTreeMap<String, Totals>,
+    /// How often each file and line has run, if the settings ask for that.
+    pub lines: BTreeMap<(String, u32), u64>,
     panic: Option<Box<dyn Any + Send>>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cubin::Arch;
 use sass::{Instruction, Isa, SIZE};
@@ -31,6 +32,8 @@ pub struct Code {
     pub words: Vec<u128>,
     /// Each is decoded when it is first executed.
     operations: Vec<OnceLock<Box<Operation>>>,
+    /// For each instruction, how many threads have executed it. Made only if that is asked for.
+    thread_counts: OnceLock<Vec<AtomicU64>>,
     sections: Vec<Section>,
     /// The functions that the cubin expects of the driver. Each has the place of one instruction.
     driver_functions: Vec<(u32, Vec<u8>)>,
@@ -50,6 +53,7 @@ impl Code {
             lateness,
             words: Vec::new(),
             operations: Vec::new(),
+            thread_counts: OnceLock::new(),
             sections: Vec::new(),
             driver_functions: Vec::new(),
         })
@@ -62,6 +66,20 @@ impl Code {
         self.words.resize((end + 1).next_multiple_of(SECTION_ALIGN), 0);
         self.operations.resize_with(self.words.len(), OnceLock::new);
         start..end as u32
+    }
+
+    pub fn count_threads(&self, index: u32, threads: u32) {
+        let counts =
+            self.thread_counts.get_or_init(|| self.words.iter().map(|_| AtomicU64::new(0)).collect());
+        if let Some(count) = counts.get(index as usize) {
+            count.fetch_add(threads.into(), Relaxed);
+        }
+    }
+
+    /// Each instruction that has run since the last call, with its number of threads.
+    pub fn take_thread_counts(&self) -> impl Iterator<Item = (u32, u64)> {
+        let counts = self.thread_counts.get().into_iter().flatten().map(|count| count.swap(0, Relaxed));
+        (0..).zip(counts).filter(|&(_, count)| count != 0)
     }
 
     /// Returns its address.

@@ -63,6 +63,9 @@ impl<'c> Context<'c> {
         if !self.warp.copies.is_empty() {
             self.land_copies(self.warp.flight.copies_landed);
         }
+        if grid.settings.counts_lines {
+            code.count_threads(index, self.lanes.count_ones());
+        }
         if self.lanes != 0 {
             if let Some(operand) = operation.constant {
                 self.constant = grid.constants.number(operand.bank, operand.offset, operand.size)?;

@@ -127,7 +127,8 @@ fn attempt_all(grid: &Grid<'_>, memory: &Memory, batch: Range<u64>) -> Vec<(u64,
 pub fn run(grid: &Grid<'_>, device: &mut Device) -> (u64, Work) {
     let (mut next, mut total) = (0, Work::default());
     let threads = grid.settings.threads.get() as u64;
-    if threads == 1 || grid.blocks() <= 2 {
+    // A block that is run again would be counted twice.
+    if threads == 1 || grid.blocks() <= 2 || grid.settings.counts_lines {
         return (next, total);
     }
     let mut batch_size = 1;
