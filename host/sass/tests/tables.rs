@@ -72,7 +72,7 @@ fn a_zero_base_that_only_one_form_shows_survives_the_round_trip() {
 
 #[test]
 fn a_branch_keeps_the_distance_from_a_slow_product_that_ptxas_pads_to() {
-    let (isa, model) = (sass::Isa::of(120).unwrap(), sass::timing::Model::of(120).unwrap());
+    let (isa, model) = (warpld_sass::Isa::of(120).unwrap(), warpld_sass::timing::Model::of(120).unwrap());
     let code = ["HMMA.16816.F16 R2, R48, R40, R2", "@P0 BRA 0x0"]
         .map(|text| isa.decode(isa.assemble(text, 0).unwrap()));
     let mut kinds = Vec::new();
