@@ -51,7 +51,7 @@ enum Barrier : uint32_t {
     block_barrier,
     // __syncwarp. The operand is the mask of lanes, or 0 for those that are active.
     warp_barrier,
-    // An arrival that does not wait, an mbarrier, or a barrier of a cluster.
+    // An arrival that does not wait, an mbarrier, a barrier of a cluster, or one for a varying number of threads.
     other_barrier,
 };
 

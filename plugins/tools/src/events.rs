@@ -86,7 +86,11 @@ fn barrier(link: &Link<'_>, instruction: &Instruction<'_>, is_listed: bool) -> O
             }
         }
         b"BAR" if has(instruction, "SYNC") || has(instruction, "RED") => {
-            Some([BLOCK_BARRIER, values(link, instruction).get(1).copied().unwrap_or(NO_OPERAND)])
+            match values(link, instruction).get(1).copied().unwrap_or(NO_OPERAND) {
+                threads @ Argument::Word(_) => Some([BLOCK_BARRIER, threads]),
+                // A register has the barrier's number beside that of the threads.
+                _ => Some([OTHER_BARRIER, NO_OPERAND]),
+            }
         }
         b"BAR" | b"UCGABAR_ARV" | b"ARRIVES" => Some([OTHER_BARRIER, NO_OPERAND]),
         b"SYNCS" if !has(instruction, "CCTL") => Some([OTHER_BARRIER, NO_OPERAND]),
