@@ -138,6 +138,11 @@ template <class Call> cudaError_t release(void* address, Memory memory, Call cal
     return is_kept ? cudaSuccess : call();
 }
 
+// A process can have the runtimes of two releases, and this is the one that the program was built with.
+void* find_next(const char* name) {
+    return dlvsym(RTLD_NEXT, name, ("libcudart.so." + std::to_string(CUDART_VERSION / 1000)).c_str());
+}
+
 // Defines the runtime's function `name`. The body that follows calls the real one as `next`.
 #define WARPLD_INTERPOSE(name, parameters, arguments)                                                         \
     cudaError_t body_##name parameters;                                                                       \
@@ -145,7 +150,7 @@ template <class Call> cudaError_t release(void* address, Memory memory, Call cal
     }                                                                                                         \
     extern "C" __attribute__((weak, visibility("default"))) cudaError_t warpld_##name parameters __asm__(#name); \
     extern "C" cudaError_t warpld_##name parameters {                                                         \
-        if (!next_##name) next_##name = reinterpret_cast<decltype(next_##name)>(dlsym(RTLD_NEXT, #name));     \
+        if (!next_##name) next_##name = reinterpret_cast<decltype(next_##name)>(find_next(#name));            \
         return next_##name ? body_##name arguments : cudaErrorNotSupported;                                   \
     }                                                                                                         \
     namespace {                                                                                               \
@@ -233,8 +238,8 @@ void register_and_end(void** handle) {
     // If the program's calls do not come here, this is the only chance to start.
     Dl_info here, runtime;
     bool is_shared = dladdr(reinterpret_cast<void*>(register_and_end), &here) && dladdr(dlsym(RTLD_DEFAULT, "cudaMalloc"), &runtime);
-    if (is_shared && here.dli_fbase == runtime.dli_fbase && dlsym(RTLD_NEXT, "cudaMalloc")) {
-        next_cudaMalloc = reinterpret_cast<decltype(next_cudaMalloc)>(dlsym(RTLD_NEXT, "cudaMalloc"));
+    if (is_shared && here.dli_fbase == runtime.dli_fbase && find_next("cudaMalloc")) {
+        next_cudaMalloc = reinterpret_cast<decltype(next_cudaMalloc)>(find_next("cudaMalloc"));
         return;
     }
     Inside inside;
