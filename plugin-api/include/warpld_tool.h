@@ -179,6 +179,9 @@ __device__ __forceinline__ bool takes_part(uint32_t runs, Access access) {
 // The space of an access. A generic address becomes one of that space, and stays generic if it is of none of them.
 __device__ __forceinline__ Space resolve(Access access, uint64_t& address) {
     if (access.space() != generic) return access.space();
+    // In a program without constants, their window may start at null.
+    constexpr uint64_t null_page = 1 << 16;
+    if (address < null_page) return global;
     const void* pointer = reinterpret_cast<const void*>(address);
     if (__isShared(pointer)) return address = __cvta_generic_to_shared(pointer), shared;
     if (__isLocal(pointer)) return address = __cvta_generic_to_local(pointer), local;
