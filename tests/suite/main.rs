@@ -13,6 +13,7 @@ mod equivalence;
 mod family;
 mod faults;
 mod gpu;
+mod host_object;
 mod inherited;
 mod inputs;
 mod kinds_of_input;

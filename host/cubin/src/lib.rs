@@ -18,6 +18,7 @@ pub mod info;
 pub mod ir;
 pub mod kernels;
 pub mod limits;
+pub mod linked_fatbin;
 pub mod note;
 pub mod offsets;
 pub mod portable;

@@ -30,7 +30,8 @@ type Task = Option<Box<dyn FnOnce() + Send>>;
 /// A task is only handed to a thread that is free, so nothing waits in a queue and loops can nest.
 pub struct Workers {
     /// The most threads that may work at once, the caller's included.
-    most: usize,
+    /// Counting the cores means reading several files, which a small link does without.
+    most: OnceLock<NonZeroUsize>,
     /// Each helper needs a token from it while it works.
     jobserver: Option<&'static jobserver::Client>,
     tasks: (Sender<Task>, Receiver<Task>),
@@ -41,6 +42,7 @@ pub struct Workers {
 struct Helpers {
     threads: Vec<JoinHandle<()>>,
     busy: usize,
+    lent: usize,
 }
 
 /// The helpers that have joined one loop.
@@ -58,19 +60,38 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Workers {
     /// By default one thread for each core, as far as the jobserver allows.
     pub fn new(threads: Option<NonZeroUsize>) -> Self {
-        let most = threads.or_else(|| std::thread::available_parallelism().ok());
         Self {
-            most: most.map_or(1, NonZeroUsize::get),
+            most: threads.map_or_else(OnceLock::new, OnceLock::from),
             jobserver: JOBSERVER.get().filter(|_| threads.is_none()),
             tasks: channel::unbounded(),
             helpers: Mutex::default(),
         }
     }
 
+    fn most(&self) -> usize {
+        self.most.get_or_init(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)).get()
+    }
+
+    /// Tells `work` how many threads of its own it may run, and does without these meanwhile.
+    pub fn lend_threads<R>(&self, work: impl FnOnce(usize) -> R) -> R {
+        let mut tokens = Vec::new();
+        let mut helpers = lock(&self.helpers);
+        let mut lent = self.most() - 1 - helpers.busy - helpers.lent;
+        if let Some(jobserver) = self.jobserver {
+            tokens.extend((0..lent).map_while(|_| jobserver.try_acquire().ok().flatten()));
+            lent = tokens.len();
+        }
+        helpers.lent += lent;
+        drop(helpers);
+        let result = work(lent + 1);
+        lock(&self.helpers).lent -= lent;
+        result
+    }
+
     /// Sets a free thread aside for the next task, if there is one or one can be started.
     fn claim_thread(&self) -> bool {
         let mut helpers = lock(&self.helpers);
-        if helpers.busy + 1 == self.most {
+        if helpers.busy + helpers.lent + 1 == self.most() {
             return false;
         }
         if helpers.busy == helpers.threads.len() {
@@ -148,7 +169,7 @@ impl Workers {
         scratch: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, &'i T) -> R + Sync,
     ) -> Vec<R> {
-        let threads = self.most.min(items.len().div_ceil(grain));
+        let threads = if items.len() <= grain { 1 } else { self.most().min(items.len().div_ceil(grain)) };
         if threads <= 1 {
             let mut state = scratch();
             return items.iter().map(|item| work(&mut state, item)).collect();

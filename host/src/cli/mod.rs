@@ -5,6 +5,7 @@ mod compilers;
 mod diff;
 mod disasm;
 mod explain;
+mod host_object;
 mod host_script;
 mod identify;
 mod job;
@@ -90,6 +91,9 @@ pub fn main() -> ExitCode {
     session::silence_panics();
     let outcome = session::recover(&mut Diagnostics::new(renderer), |diagnostics| {
         trace::start_log().map_err(|problem| diagnostics.fatal(problem))?;
+        if program.file_name() == Some("fatbinary".as_ref()) {
+            return host_object::fatbinary::run(&program, words.collect(), diagnostics);
+        }
         let first = words.peek().filter(|_| !is_nvlink);
         match SUBCOMMANDS.iter().find(|subcommand| first.is_some_and(|word| word == subcommand.name)) {
             Some(subcommand) => (subcommand.run)(words.skip(1).collect(), diagnostics),
@@ -106,7 +110,17 @@ pub fn main() -> ExitCode {
 
 /// `None` if the arguments asked for help or the version, which has then been printed.
 fn parse<T: Parser>(words: Vec<OsString>, diagnostics: &Diagnostics) -> Outcome<Option<T>> {
-    match T::try_parse_from([OsString::from("warpld")].into_iter().chain(words)) {
+    parse_by(&mut T::command(), words, diagnostics)
+}
+
+/// The same with `T`'s syntax, which takes long to build.
+fn parse_by<T: Parser>(
+    syntax: &mut Command,
+    words: Vec<OsString>,
+    diagnostics: &Diagnostics,
+) -> Outcome<Option<T>> {
+    let matches = syntax.try_get_matches_from_mut([OsString::from("warpld")].into_iter().chain(words));
+    match matches.and_then(|mut matches| T::from_arg_matches_mut(&mut matches)) {
         Ok(arguments) => Ok(Some(arguments)),
         Err(error) if error.use_stderr() => Err(diagnostics.fatal(arguments::explain(&error))),
         Err(information) => print(information.to_string().as_bytes(), diagnostics).map(|()| None),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+use super::host_object;
 use crate::base::diagnostics::{Diagnostic, Diagnostics, Outcome, catalogue, cause, text};
 use crate::base::toolkit::{OVERLAY_MARKER, Toolkit};
 
@@ -114,14 +115,14 @@ fn old_files(dir: &Path) -> io::Result<Option<Vec<PathBuf>>> {
         }
     }
     let is_written_by_us = |path: &PathBuf| {
-        [SCRIPT, PROFILE].iter().any(|name| *path == dir.join(name))
+        [SCRIPT, PROFILE].iter().chain(&host_object::WRITTEN).any(|name| *path == dir.join(name))
             && fs::read(path).is_ok_and(|contents| contents.is_empty() || text(&contents).contains(SIGNATURE))
     };
     Ok(paths.iter().all(|path| path.is_symlink() || is_written_by_us(path)).then_some(paths))
 }
 
-fn own_folders(dir: &Path) -> [PathBuf; 3] {
-    [SCRIPT, PROGRAM, FIRST_ON_PATH].map(|file| dir.join(file).with_file_name(""))
+fn own_folders(dir: &Path) -> [PathBuf; 4] {
+    [SCRIPT, PROGRAM, FIRST_ON_PATH, host_object::STUB].map(|file| dir.join(file).with_file_name(""))
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -150,6 +151,7 @@ fn fill(dir: &Path, root: &Path, nvcc_folder: &Path, old_files: &[PathBuf]) -> i
     fs::write(dir.join(PROFILE), profile)?;
     fs::write(dir.join(SCRIPT), format!("#!/bin/sh\n{SIGNATURE}\n{SCRIPT_BODY}"))?;
     fs::set_permissions(dir.join(SCRIPT), fs::Permissions::from_mode(0o755))?;
+    host_object::install(dir, &[nvcc_folder, &root.join("bin")])?;
 
     // The first to have a name keeps it.
     for (from, to) in [(root, dir), (nvcc_folder, &bin), (&root.join("bin"), &bin)] {
