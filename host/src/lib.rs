@@ -13,6 +13,6 @@ mod output;
 mod plugin;
 
 #[doc(hidden)]
-pub use base::diagnostics::last_words::Allocator;
+pub use base::allocator::Allocator;
 pub use base::diagnostics::{Message, Severity, SourceLine};
 pub use cli::{Error, link, link_in_memory, main};

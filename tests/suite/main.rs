@@ -2,6 +2,7 @@
 
 mod architecture;
 mod bad_inputs;
+mod cache;
 mod code;
 mod command_line;
 mod debug_info;

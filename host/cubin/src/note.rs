@@ -118,3 +118,14 @@ impl<'a> ToolNote<'a> {
         framed(TOOL_NOTE, &[&body, &strings, self.appendix].concat())
     }
 }
+
+/// Changes an option that the tool which wrote a cubin has noted, into one of the same length.
+pub fn replace_option(cubin: &mut [u8], old: &str, new: &str) {
+    let find = || {
+        let options = ToolNote::of(&elf::File::parse(cubin).ok()?).ok()??.options;
+        cubin.element_offset(&options[memchr::memmem::find(options, old.as_bytes())?])
+    };
+    if let Some(at) = find() {
+        cubin[at..at + old.len()].copy_from_slice(new.as_bytes());
+    }
+}

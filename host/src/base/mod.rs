@@ -1,7 +1,10 @@
 //! What every other part of the host uses: options, diagnostics, memory, threads and the toolkit.
 
+pub mod allocator;
+pub mod cache;
 pub mod child;
 pub mod diagnostics;
+mod known_releases;
 pub mod options;
 pub mod storage;
 pub mod text;

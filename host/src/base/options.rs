@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use cubin::{Arch, Release};
 
+use crate::base::cache::Cache;
 use crate::base::toolkit::Toolkit;
 
 /// The settings of one link.
@@ -76,6 +77,7 @@ pub struct CompilerOptions {
     /// More arguments for the compiler of LTO IR, in libnvJitLink's syntax.
     pub nvvm: Vec<String>,
     pub ptxas: Vec<String>,
+    pub cache: Option<Cache>,
 }
 
 /// Whether LTO may assume that it sees all device code.

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use cubin::Release;
 
+use super::known_releases::Record;
 use crate::base::diagnostics::{Diagnostic, catalogue};
 
 /// A link to the real toolkit. It marks a folder as an overlay.
@@ -29,7 +30,7 @@ pub struct Toolkit {
 /// A question that is answered while the inputs are read.
 pub enum ReleaseQuery {
     Known(Option<Release>),
-    Asked(Child),
+    Asked(Child, Option<Record>),
 }
 
 impl ReleaseQuery {
@@ -37,9 +38,13 @@ impl ReleaseQuery {
     pub fn answer(self) -> Option<Release> {
         match self {
             Self::Known(release) => release,
-            Self::Asked(ptxas) => {
+            Self::Asked(ptxas, record) => {
                 let said = ptxas.wait_with_output().ok()?.stdout;
-                Release::parse(String::from_utf8_lossy(&said).split_once("release ")?.1)
+                let release = Release::parse(String::from_utf8_lossy(&said).split_once("release ")?.1)?;
+                if let Some(record) = record {
+                    record.write(release);
+                }
+                Some(release)
             }
         }
     }
@@ -87,21 +92,27 @@ impl Toolkit {
         Self { release, ..self }
     }
 
-    /// Starts ptxas to learn its release. No file says that in every kind of installation.
+    /// Starts ptxas to learn its release, unless it has been asked before. No file says that in every kind of
+    /// installation.
     pub fn ask_release(&self) -> ReleaseQuery {
-        let ask = |root: &Path| {
-            Command::new(root.join("bin/ptxas"))
-                .arg("--version")
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn()
-                .ok()
-        };
         if self.release.is_some() {
             return ReleaseQuery::Known(self.release);
         }
-        self.root().ok().and_then(ask).map_or(ReleaseQuery::Known(None), ReleaseQuery::Asked)
+        let Ok(ptxas) = self.ptxas() else { return ReleaseQuery::Known(None) };
+        let record = Record::of(&ptxas);
+        if let Some(release) = record.as_ref().and_then(Record::read) {
+            return ReleaseQuery::Known(Some(release));
+        }
+        let mut command = Command::new(ptxas);
+        command.arg("--version").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.spawn().map_or(ReleaseQuery::Known(None), |child| ReleaseQuery::Asked(child, record))
+    }
+
+    /// NVIDIA's own, also in an overlay.
+    pub fn ptxas(&self) -> Result<PathBuf, Diagnostic> {
+        let root = self.root()?;
+        let behind_overlay = root.join(OVERLAY_MARKER).join("bin/ptxas");
+        Ok(if behind_overlay.is_file() { behind_overlay } else { root.join("bin/ptxas") })
     }
 
     /// The folder that holds `bin/ptxas`.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::base::cache::Cache;
 use crate::base::diagnostics::{Diagnostic, catalogue};
 use crate::base::options::{CompilerOptions, LtoScope};
 
@@ -50,6 +51,28 @@ pub struct Compilers {
     /// With -g, leave the debug sections out of compiled code
     #[arg(long)]
     suppress_debug_info: bool,
+    /// Keep what the compilers make of PTX and LTO IR in this folder, and reuse it
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// The most that the cache may hold, in bytes or with K, M or G [default: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    cache_size: Option<u64>,
+}
+
+const DEFAULT_CACHE_SIZE: u64 = 1 << 30;
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let (number, unit) =
+        text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = match unit.trim().to_uppercase().trim_end_matches("IB").trim_end_matches('B') {
+        "" => Some(1),
+        "K" => Some(1 << 10),
+        "M" => Some(1 << 20),
+        "G" => Some(1 << 30),
+        _ => None,
+    };
+    let size = number.parse::<u64>().ok().zip(unit).and_then(|(number, unit)| number.checked_mul(unit));
+    size.filter(|&size| size != 0).ok_or("expected a whole size above 0, such as 500M or 2G")
 }
 
 /// nvcc passes several options in one word.
@@ -66,6 +89,7 @@ impl Compilers {
             (self.force_whole_lto && !self.dlto, "-force-whole-lto", "-dlto"),
             (fast_compile.is_some() && !self.dlto, "--Ofast-compile", "-dlto"),
             (self.suppress_debug_info && !debug, "-suppress-debug-info", "-g"),
+            (self.cache_size.is_some() && self.cache.is_none(), "--cache-size", "--cache"),
         ];
         if let Some((_, option, needed)) = unmet.into_iter().find(|&(is_unmet, ..)| is_unmet) {
             return Err(
@@ -97,6 +121,7 @@ impl Compilers {
             max_registers: self.maxrregcount,
             nvvm: nvvm.map(|option| format!("-Xnvvm={option}")).chain(split).collect(),
             ptxas: words(&self.ptxas).map(String::from).chain(ptxas.into_iter().flatten()).collect(),
+            cache: self.cache.map(|folder| Cache::new(folder, self.cache_size.unwrap_or(DEFAULT_CACHE_SIZE))),
         })
     }
 }

@@ -9,6 +9,7 @@ use super::repro::Repro;
 use super::session::recover_shared;
 use super::{nvlink, trace};
 use crate::base::Context;
+use crate::base::cache::Cache;
 use crate::base::diagnostics::{Diagnostics, Outcome, catalogue};
 use crate::base::options::Options;
 use crate::base::storage::{Access, Storage};
@@ -66,6 +67,9 @@ impl Job<'_> {
         };
         for gap in self.repro.iter().flat_map(|repro| repro.gaps(&report.added_inputs)) {
             diagnostics.emit(gap);
+        }
+        if let Some(warning) = self.options.compilers.cache.as_ref().and_then(Cache::close) {
+            diagnostics.emit(warning);
         }
         let outcome = outputs.and_then(|outputs| finish(outputs, context));
         if self.is_command {

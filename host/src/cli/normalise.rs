@@ -7,9 +7,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, ArgAction, Command};
 
-use super::arguments::{Arguments, UNSUPPORTED, Unsupported};
+use super::arguments::{UNSUPPORTED, Unsupported};
 use super::{nvlink, options_file};
 use crate::base::diagnostics::{Diagnostic, catalogue, text};
 
@@ -34,14 +34,13 @@ pub struct CommandLine {
 
 /// `more` follows `words`, but cannot supply the value of their last option.
 pub fn normalise(
+    command: &Command,
     words: impl Iterator<Item = OsString>,
     more: Vec<OsString>,
 ) -> Result<CommandLine, Diagnostic> {
-    let mut command = Arguments::command();
-    command.build();
     let mut line = CommandLine::default();
-    line.read(&command, &mut words.into_iter(), 0)?;
-    line.read(&command, &mut more.into_iter(), 0)?;
+    line.read(command, &mut words.into_iter(), 0)?;
+    line.read(command, &mut more.into_iter(), 0)?;
     Ok(line)
 }
 

@@ -17,7 +17,9 @@ use crate::input;
 use crate::output::StagedFile;
 
 /// Options that name things on this machine. The archive has their effect in another form.
-const REPLACED: [&str; 11] = [
+const REPLACED: [&str; 13] = [
+    "cache",
+    "cache-size",
     "cuda",
     "cuda-release",
     "knob",

@@ -7,11 +7,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Mutex;
 
+use clap::CommandFactory;
+
 use super::arguments::Arguments;
 use super::job::Job;
 use super::report_paths::{self, Written};
 use super::repro::Repro;
-use super::{manual, messages, normalise, options_file, parse, print, time_table};
+use super::{manual, messages, normalise, options_file, parse_by, print, time_table};
 use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
 use crate::driver::pipeline::{Pipeline, Request};
 use crate::output::Outputs;
@@ -98,7 +100,9 @@ fn link(
     let more = if is_command { options_file::from_environment() } else { Ok(Vec::new()) };
     diagnostics.renderer.format =
         messages::foresee_format(&words).max(messages::foresee_format(more.as_deref().unwrap_or_default()));
-    let line = more.and_then(|more| normalise::normalise(words.into_iter(), more));
+    let mut command = Arguments::command();
+    command.build();
+    let line = more.and_then(|more| normalise::normalise(&command, words.into_iter(), more));
     let mut line = line.map_err(|problem| diagnostics.fatal(problem))?;
     if line.last_value("nvlink").is_none() {
         line.check_supported().map_err(|problem| diagnostics.fatal(problem))?;
@@ -107,9 +111,12 @@ fn link(
     if line.options.iter().any(|option| option == "--help") {
         return print(manual::everything().render_help().to_string().as_bytes(), diagnostics).map(|()| None);
     }
-    let Some(mut arguments) = parse::<Arguments>(line.options.clone(), diagnostics)? else {
+    let Some(mut arguments) = parse_by::<Arguments>(&mut command, line.options.clone(), diagnostics)? else {
         return Ok(None);
     };
+    if is_command {
+        std::mem::forget(command);
+    }
     *traps = arguments.messages.trap_into_debugger;
     diagnostics.renderer.target = arguments.reported_arch();
     let written = Written::check(&line).map_err(|problem| diagnostics.fatal(problem))?;

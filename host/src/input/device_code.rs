@@ -96,9 +96,9 @@ impl<'a> Reader<'_, 'a> {
         if let Some(cap) = self.loaded.inputs.lowest_cap {
             options.extend(format!(" -maxrregcount={cap}").bytes());
         }
-        let ptx = Ptx { file: &source.name, text, options: &options, arch, is_whole: false };
+        let ptx = Ptx { file: &source.name, text, options: &options, arch, is_whole: false, is_alone: false };
         let mut piece = Piece::default();
-        let image = ptx::compile(&ptx, self.loaded.options, &mut piece.diagnostics);
+        let image = ptx::compile(&ptx, self.loaded.context, &mut piece.diagnostics);
         match image.and_then(|image| self.cubin(source, &image)) {
             Ok(module) => piece.code = Code::Module(module),
             Err(problem) => piece.diagnostics.push(problem),

@@ -44,6 +44,9 @@ use crate::model::{Program, Provider};
 const RUNTIME: &str = "libcudadevrt.a";
 /// Part of the module id of its one object.
 pub const RUNTIME_ID: &str = "_cuda_device_runtime_cu_";
+/// So many cubins of this size are not worth a second thread.
+const QUICK_COUNT: usize = 8;
+const QUICK_SIZE: u64 = 64 << 10;
 
 /// Reads all inputs in parallel. `in_memory` are those that the caller holds, by the names that stand for them.
 /// `has_passes` tells LTO that its result has to be linked, and cannot be the output itself.
@@ -249,6 +252,15 @@ fn is_device_runtime(loaded: &Loaded<'_>, path: &Path) -> bool {
         && (loaded.inputs.in_memory.contains_key(path) || path.is_file())
 }
 
+/// Whether one thread reads them sooner than a second would start. Any file but a cubin may hold PTX to compile.
+fn is_quick_to_read(files: &[(usize, &PathBuf)]) -> bool {
+    let is_small_cubin = |path: &Path| {
+        path.extension() == Some("cubin".as_ref())
+            && path.metadata().is_ok_and(|file| file.len() <= QUICK_SIZE)
+    };
+    files.len() <= QUICK_COUNT && files.iter().all(|(_, path)| is_small_cubin(path))
+}
+
 /// Reads files and then the members of those that are archives. Each unit keeps its file's position.
 fn read_files<'a>(loaded: &Loaded<'a>, files: &[(usize, &PathBuf)], takes_ir: bool) -> Vec<Unit<'a>> {
     #[expect(clippy::large_enum_variant, reason = "nearly every file is the large one")]
@@ -280,7 +292,7 @@ fn read_files<'a>(loaded: &Loaded<'a>, files: &[(usize, &PathBuf)], takes_ir: bo
     progress.expect(files.len());
     let opened = loaded.workers.map_with(
         files,
-        1,
+        if is_quick_to_read(files) { QUICK_COUNT } else { 1 },
         || (reader(), Vec::new()),
         |(reader, buffer), (_, path)| {
             progress.count(|| {

@@ -1,16 +1,17 @@
 //! Compiles PTX with the toolkit's `ptxas`.
 
-use std::ffi::OsStr;
-use std::fs::File;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::Command;
 
 use cubin::Arch;
+use cubin::note;
 
-use crate::base::child;
+use crate::base::cache::{Compiled, Key};
 use crate::base::diagnostics::{Diagnostic, catalogue, cause};
-use crate::base::options::Options;
+use crate::base::{Context, child};
 
 /// One PTX module.
 pub struct Ptx<'p> {
@@ -22,55 +23,55 @@ pub struct Ptx<'p> {
     pub arch: Arch,
     /// Whether it is the whole program, so that ptxas gives a linked cubin.
     pub is_whole: bool,
+    /// Whether nothing else is compiled meanwhile, so that ptxas may have the other threads.
+    pub is_alone: bool,
 }
+
+/// What stands for the input's name in the remarks that are kept.
+const INPUT: &str = "\0";
+/// Less PTX than this is compiled before more threads would pay.
+const PARALLEL_SIZE: usize = 32 << 10;
+const SPLIT: &str = "-split-compile";
 
 /// Returns the cubin. What ptxas says on the way is added to `messages`.
 pub fn compile(
     ptx: &Ptx<'_>,
-    options: &Options,
+    context: Context<'_>,
     messages: &mut Vec<Diagnostic>,
 ) -> Result<Vec<u8>, Diagnostic> {
-    let file = ptx.file;
-    let root = options
-        .toolkit
-        .root()
-        .map_err(|problem| problem.note(format!("ptxas is needed for the PTX in '{file}'")))?;
-    let ptxas = std::path::absolute(root.join("bin/ptxas")).unwrap_or_default();
-    let failed =
-        || catalogue::COMPILER_FAILED.with(format!("Could not compile the PTX in '{file}' for {}", ptx.arch));
-    let could_not_run =
-        |error: io::Error| failed().note(format!("running {}: {}", ptxas.display(), cause(&error)));
+    let (file, options) = (ptx.file, context.options);
+    let ptxas = options.toolkit.ptxas();
+    let ptxas = ptxas.map_err(|problem| problem.note(format!("ptxas is needed for the PTX in '{file}'")))?;
+    let ptxas = std::path::absolute(ptxas).unwrap_or_default();
+    let text = &ptx.text[..memchr::memchr(0, ptx.text).unwrap_or(ptx.text.len())];
+    let arguments = arguments(ptx, context);
 
-    // Files in memory need no TMPDIR, and not even a kill leaves them behind.
-    let mut command = Command::new(&ptxas);
-    let (mut input, input_path) = child::share_file(&mut command).map_err(could_not_run)?;
-    let (output, output_path) = child::share_file(&mut command).map_err(could_not_run)?;
-    input.write_all(ptx.text.split(|&byte| byte == 0).next().unwrap_or_default()).map_err(could_not_run)?;
-    let max_registers = options.compilers.max_registers.map(|count| format!("-maxrregcount={count}"));
-    let recorded = ptx
-        .options
-        .split(|&byte| byte == 0 || byte.is_ascii_whitespace())
-        .filter(|word| !(word.is_empty() || max_registers.is_some() && word.starts_with(b"-maxrregcount=")));
-    let run = child::end_with_us(&mut command)
-        .args(recorded.map(OsStr::from_bytes))
-        .args(&options.compilers.ptxas)
-        .args(&max_registers)
-        .args([&format!("-arch={}", ptx.arch), "-m64"])
-        .args((!ptx.is_whole).then_some("-c"))
-        .args([&input_path, "-o", &output_path])
-        .output()
-        .map_err(could_not_run)?;
+    let compile = || {
+        let is_split = arguments.iter().any(|word| word.to_string_lossy().contains(SPLIT));
+        if ptx.is_alone && text.len() >= PARALLEL_SIZE && !is_split {
+            return context.workers.lend_threads(|threads| run_split(&ptxas, &arguments, text, threads));
+        }
+        run(&ptxas, &arguments, text)
+    };
+    let key = || {
+        let mut key = Key::new(&ptxas, &arguments)?;
+        // That of the real program, if this one is a wrapper.
+        key.add(options.toolkit.ask_release().answer()?.to_string().as_bytes());
+        key.add(&[ptx.is_alone.into()]);
+        key.add(text);
+        Some(key)
+    };
+    let compiled = match options.compilers.cache.as_ref().and_then(|cache| Some((cache, key()?))) {
+        Some((cache, key)) => cache.fetch(&key, compile),
+        None => compile(),
+    };
 
-    let said = [run.stdout, run.stderr].concat();
-    let said: Vec<_> =
-        String::from_utf8_lossy(&said).lines().map(|line| line.replace(&input_path, file)).collect();
-    if !run.status.success() {
-        return Err(failed().notes(if said.is_empty() {
-            vec![format!("ptxas ended with {}", run.status)]
-        } else {
-            said
-        }));
-    }
+    let named = |lines: Vec<String>| Vec::from_iter(lines.iter().map(|line| line.replace(INPUT, file)));
+    let Compiled { product, remarks } = compiled.map_err(|causes| {
+        let text = format!("Could not compile the PTX in '{file}' for {}", ptx.arch);
+        catalogue::COMPILER_FAILED.with(text).notes(named(causes))
+    })?;
+    let said = named(remarks);
     if said.iter().any(|line| line.contains("warning :")) {
         messages.push(
             catalogue::COMPILER_WARNING.with(format!("ptxas warned about the PTX in '{file}'")).notes(said),
@@ -79,11 +80,64 @@ pub fn compile(
         messages
             .push(catalogue::COMPILER_INFO.with(format!("ptxas compiled the PTX in '{file}'")).notes(said));
     }
-    contents(output).map_err(could_not_run)
+    Ok(product)
 }
 
-fn contents(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
+/// All but the files.
+fn arguments(ptx: &Ptx<'_>, context: Context<'_>) -> Vec<OsString> {
+    let given = &context.options.compilers;
+    let mut arguments = Vec::new();
+    for word in ptx.options.split(|&byte| byte == 0 || byte.is_ascii_whitespace()) {
+        if !(word.is_empty() || given.max_registers.is_some() && word.starts_with(b"-maxrregcount=")) {
+            arguments.push(OsStr::from_bytes(word).to_owned());
+        }
+    }
+    arguments.extend(given.ptxas.iter().map(OsString::from));
+    arguments.extend(given.max_registers.map(|count| format!("-maxrregcount={count}").into()));
+    arguments.extend([format!("-arch={}", ptx.arch).into(), "-m64".into()]);
+    if !ptx.is_whole {
+        arguments.push("-c".into());
+    }
+    arguments
+}
+
+/// ptxas gives the same code on any number of threads, but notes that number in the cubin. So the number is kept to one
+/// digit, which is then overwritten.
+fn run_split(
+    ptxas: &Path,
+    arguments: &[OsString],
+    text: &[u8],
+    threads: usize,
+) -> Result<Compiled, Vec<String>> {
+    const ALL_CORES: usize = 0;
+    let has_all_cores = std::thread::available_parallelism().is_ok_and(|cores| threads >= cores.get());
+    let count = if threads > 9 && has_all_cores { ALL_CORES } else { threads.min(9) };
+    let mut compiled = run(ptxas, &[arguments, &[format!("{SPLIT}={count}").into()]].concat(), text)?;
+    note::replace_option(&mut compiled.product, &format!("{SPLIT} {count}"), &format!("{SPLIT} 1"));
+    Ok(compiled)
+}
+
+/// An error is the lines that give its cause.
+fn run(ptxas: &Path, arguments: &[OsString], text: &[u8]) -> Result<Compiled, Vec<String>> {
+    let could_not_run = |error: io::Error| vec![format!("running {}: {}", ptxas.display(), cause(&error))];
+    // Files in memory need no TMPDIR, and not even a kill leaves them behind.
+    let mut command = Command::new(ptxas);
+    let (mut input, input_path) = child::share_file(&mut command).map_err(could_not_run)?;
+    let (mut output, output_path) = child::share_file(&mut command).map_err(could_not_run)?;
+    input.write_all(text).map_err(could_not_run)?;
+    command.args(arguments).args([&input_path, "-o", &output_path]);
+    let run = child::end_with_us(&mut command).output().map_err(could_not_run)?;
+
+    let said = [run.stdout, run.stderr].concat();
+    let mut remarks: Vec<_> =
+        String::from_utf8_lossy(&said).lines().map(|line| line.replace(&input_path, INPUT)).collect();
+    if !run.status.success() {
+        if remarks.is_empty() {
+            remarks.push(format!("ptxas ended with {}", run.status));
+        }
+        return Err(remarks);
+    }
+    let mut product = Vec::new();
+    output.read_to_end(&mut product).map_err(could_not_run)?;
+    Ok(Compiled { product, remarks })
 }

@@ -1,12 +1,9 @@
 //! warpld itself. Cargo only tells tests where their own package's programs are.
 
+// Valgrind can follow only the system's allocator.
 #[cfg(not(feature = "memcheck"))]
-use mimalloc::MiMalloc as Inner;
-#[cfg(feature = "memcheck")]
-use std::alloc::System as Inner;
-
 #[global_allocator]
-static ALLOCATOR: warpld::Allocator<Inner> = warpld::Allocator(Inner);
+static ALLOCATOR: warpld::Allocator<mimalloc::MiMalloc> = warpld::Allocator(mimalloc::MiMalloc);
 
 fn main() -> std::process::ExitCode {
     warpld::main()

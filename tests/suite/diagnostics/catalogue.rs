@@ -257,6 +257,7 @@ fn compilers() {
     log.sandbox.assemble("data", "sm_90", ".visible .global .u32 count;");
     log.link("compiler-info", "-arch sm_90 --cuda $CUDA data.ptx -Xptxas -v");
     log.link("compiler-warning", "-arch sm_90 --cuda $CUDA data.ptx -maxrregcount 1");
+    log.link("cache-unwritable", "-arch sm_90 --cuda $CUDA data.ptx --cache kernel.cu/cache");
     log.sandbox.write("bad.ptx", ".version 8.0\n.target sm_90\nnonsense");
     log.link("compiler-failed", "-arch sm_90 --cuda $CUDA bad.ptx");
     insta::assert_snapshot!(log.text);

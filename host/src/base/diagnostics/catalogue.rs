@@ -203,6 +203,10 @@ catalogue! {
         "What ptxas or NVVM printed while it compiled PTX or LTO IR.";
     COMPILER_WARNING = Warning "compiler-warning",
         "ptxas or NVVM warned while it compiled PTX or LTO IR. The following lines are its own.";
+    CACHE_UNWRITABLE = Warning "cache-unwritable",
+        "The folder of --cache could not be made, written or kept within its size. The link is not affected, but \
+         the next one will have to compile again.",
+        cure: "name a folder that can be written and has room";
     COMPILER_FAILED = Fatal "compiler-failed",
         "A compiler that the link needs did not run, or refused its input. The following lines are its own.",
         cure: "mend what the compiler names, or give --cuda the toolkit that compiled the inputs";

@@ -3,9 +3,8 @@
 //!
 //! Only the `warpld` command enables them. A program that uses the library keeps its own signal handlers.
 
-#![expect(unsafe_code, reason = "these faults are only seen by a signal handler and the allocator")]
+#![expect(unsafe_code, reason = "these faults are only seen by a signal handler")]
 
-use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
@@ -126,32 +125,7 @@ extern "C" fn on_signal(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     }
 }
 
-/// The command's allocator. When memory runs out it says so and exits as after any fatal error.
-pub struct Allocator<A>(pub A);
-
-fn or_exit(memory: *mut u8) -> *mut u8 {
-    if memory.is_null() { exit_with(OUT_OF_MEMORY.get()) } else { memory }
-}
-
-// SAFETY: each request goes to the inner allocator unchanged.
-unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as the caller promised.
-        or_exit(unsafe { self.0.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as the caller promised.
-        or_exit(unsafe { self.0.alloc_zeroed(layout) })
-    }
-
-    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as the caller promised.
-        or_exit(unsafe { self.0.realloc(memory, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: as the caller promised.
-        unsafe { self.0.dealloc(memory, layout) }
-    }
+/// For the allocator.
+pub fn out_of_memory() -> ! {
+    exit_with(OUT_OF_MEMORY.get())
 }

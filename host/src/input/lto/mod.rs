@@ -68,15 +68,14 @@ pub fn compile(
     let spread = recorded::reconcile(inputs, options.compilers.max_registers, messages)?;
     messages.extend(declarations::mismatches(inputs));
     let root = options.toolkit.root().map_err(|problem| problem.note("-dlto needs its compilers"))?;
-    let compiler = Compiler::load(root)?;
+    let compiler = Compiler::find(root);
     let mut common = vec![format!("-arch={arch}"), "-lto".into(), "-ptx".into(), "-no-cache".into()];
     common.extend(spread.max_registers.map(|count| format!("-maxrregcount={count}")));
     common.extend(spread.line_info.then(|| "-lineinfo".into()));
     common.extend(options.debug.then(|| "-g".into()));
     common.extend(options.compilers.nvvm.iter().cloned());
     let run = |more: Vec<String>| {
-        let failed = |causes| catalogue::COMPILER_FAILED.with("elfLink JIT compile failed").notes(causes);
-        compiler.compile(inputs, &[common.clone(), more].concat()).map_err(failed)
+        compiler.compile(inputs, &[common.clone(), more].concat(), options.compilers.cache.as_ref())
     };
 
     let may_be_whole =
@@ -84,7 +83,7 @@ pub fn compile(
     let whole = may_be_whole
         .then(|| run(used_names(loaded)))
         .transpose()?
-        .filter(|compiled| stands_alone(&compiled.ptx));
+        .filter(|compiled| stands_alone(&compiled.product));
     let is_whole = whole.is_some() && !has_passes && !options.needs_own_link();
     let compiled = whole.map_or_else(|| run(vec!["-Xnvvm=--force-device-c".into()]), Ok)?;
     if !compiled.remarks.is_empty() {
@@ -94,7 +93,7 @@ pub fn compile(
     }
     messages.extend(recorded::losses(inputs, &options.compilers.ptxas, is_whole));
     if options.compilers.emit_ptx {
-        return Ok(Product::Finished(compiled.ptx));
+        return Ok(Product::Finished(compiled.product));
     }
 
     let mut flags: Vec<_> =
@@ -104,8 +103,15 @@ pub fn compile(
     flags.extend((is_whole && options.verbose).then(|| "-v".into()));
     let flags = flags.join(" ");
     let cubin = ptx::compile(
-        &Ptx { file: "lto.ptx", text: &compiled.ptx, options: flags.as_bytes(), arch, is_whole },
-        options,
+        &Ptx {
+            file: "lto.ptx",
+            text: &compiled.product,
+            options: flags.as_bytes(),
+            arch,
+            is_whole,
+            is_alone: true,
+        },
+        loaded.context,
         messages,
     )?;
     if !is_whole {

@@ -2,13 +2,15 @@
 
 #![expect(unsafe_code)]
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use libloading::Library;
 
 use super::{Container, Ir};
+use crate::base::cache::{Cache, Compiled, Key};
 use crate::base::diagnostics::{Diagnostic, catalogue};
 
 type Handle = *mut c_void;
@@ -23,27 +25,56 @@ const ROUTINE_REMARK: &str = "LTOIR Container created";
 const FOLDERS: [&str; 3] = ["lib64", "lib", "../nvjitlink/lib"];
 const FILES: [&str; 3] = ["libnvJitLink.so", "libnvJitLink.so.13", "libnvJitLink.so.12"];
 
-pub struct Compiler(&'static Library);
-
-/// What a compilation gave.
-pub struct Compiled {
-    pub ptx: Vec<u8>,
-    /// What the compiler said on the way.
-    pub remarks: Vec<String>,
+/// Where libnvJitLink is. It is loaded only for what the cache lacks.
+pub struct Compiler {
+    folders: [PathBuf; 3],
+    in_toolkit: Option<PathBuf>,
 }
 
+struct Loaded(&'static Library);
+
 impl Compiler {
-    /// Looks in the toolkit, and then where the system keeps libraries.
-    pub fn load(root: &Path) -> Result<Self, Diagnostic> {
+    /// Looks in the toolkit. If it is not there, the system's is used.
+    pub fn find(root: &Path) -> Self {
         let folders = FOLDERS.map(|folder| root.join(folder));
         let in_toolkit =
             folders.iter().flat_map(|folder| FILES.map(|file| folder.join(file))).find(|path| path.is_file());
-        let candidates = in_toolkit.map_or_else(|| FILES.map(PathBuf::from).to_vec(), |path| vec![path]);
+        Self { folders, in_toolkit }
+    }
+
+    /// The product is PTX.
+    pub fn compile(
+        &self,
+        inputs: &[Ir],
+        options: &[String],
+        cache: Option<&Cache>,
+    ) -> Result<Compiled, Diagnostic> {
+        let failed = |causes| catalogue::COMPILER_FAILED.with("elfLink JIT compile failed").notes(causes);
+        let compile = || self.load()?.compile(inputs, options).map_err(failed);
+        match cache.and_then(|cache| Some((cache, self.key(inputs, options)?))) {
+            Some((cache, key)) => cache.fetch(&key, compile),
+            None => compile(),
+        }
+    }
+
+    fn key(&self, inputs: &[Ir], options: &[String]) -> Option<Key> {
+        let library = self.in_toolkit.clone().or_else(|| self.load().ok()?.path())?;
+        let mut key = Key::new(&library, options)?;
+        for input in inputs {
+            key.add(input.file.as_bytes());
+            key.add(&input.bytes);
+        }
+        Some(key)
+    }
+
+    fn load(&self) -> Result<Loaded, Diagnostic> {
+        let candidates =
+            self.in_toolkit.clone().map_or_else(|| FILES.map(PathBuf::from).to_vec(), |path| vec![path]);
         let mut problem = catalogue::NO_TOOLKIT.with("Could not load libnvJitLink, which -dlto needs");
         for path in candidates {
             // SAFETY: the library is part of the toolkit that the user chose, and is never unloaded.
             match unsafe { Library::new(&path) } {
-                Ok(library) => return Ok(Self(Box::leak(Box::new(library)))),
+                Ok(library) => return Ok(Loaded(Box::leak(Box::new(library)))),
                 Err(error) if path.is_file() => {
                     problem = problem.note(
                         std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string),
@@ -52,9 +83,23 @@ impl Compiler {
                 Err(_) => {}
             }
         }
-        let folders = folders.map(|folder| folder.display().to_string()).join(", ");
+        let folders = self.folders.each_ref().map(|folder| folder.display().to_string()).join(", ");
         let problem = problem.note(format!("looked in {folders} and the system's library path"));
         Err(problem.cure("install the toolkit's libnvJitLink, or name a toolkit that has it with --cuda"))
+    }
+}
+
+impl Loaded {
+    /// The file that the system has found.
+    fn path(&self) -> Option<PathBuf> {
+        // SAFETY: only the function's address is used. All zeros is a valid `Dl_info`, and its name lasts as long as
+        // the library.
+        unsafe {
+            let address = self.function::<*const c_void>("Create").ok()?;
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &raw mut found) != 0 && !found.dli_fname.is_null())
+                .then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
+        }
     }
 
     /// # Safety
@@ -68,7 +113,7 @@ impl Compiler {
     }
 
     /// An error is the lines that the compiler gave as the cause.
-    pub fn compile(&self, inputs: &[Ir], options: &[String]) -> Result<Compiled, Vec<String>> {
+    fn compile(&self, inputs: &[Ir], options: &[String]) -> Result<Compiled, Vec<String>> {
         let c_string =
             |text: &str| CString::new(text).map_err(|_| vec![format!("'{text}' holds a NUL byte")]);
         let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
@@ -105,7 +150,7 @@ impl Compiler {
             let ptx = works.then(|| self.text(handle, "LinkedPtx")).flatten();
             destroy(&raw mut handle);
             match ptx {
-                Some(ptx) => Ok(Compiled { ptx, remarks }),
+                Some(ptx) => Ok(Compiled { product: ptx, remarks }),
                 None => Err(remarks),
             }
         }
