@@ -202,6 +202,9 @@ enum class Memory { device, managed, pinned };
 
 // Derive from it, and name the class in WARPLD_TOOL. Its functions are called one at a time, and may call CUDA.
 // Launches and allocations are seen only in a program that is built with -cudart=shared.
+//
+// There is one object for each module: one for a device link, and one for each file that was compiled without -rdc. It
+// sees the variables and the launches of its own module, and all allocations.
 class Tool {
   public:
     virtual ~Tool() = default;
@@ -221,11 +224,11 @@ class Tool {
 };
 
 #define WARPLD_TOOL(Class) \
-    __attribute__((constructor(101))) static void warpld_add_##Class() { warpld::add_tool(new Class); }
+    __attribute__((constructor(101))) static void warpld_add_##Class() { warpld::add_tool([]() -> warpld::Tool* { return new Class; }); }
 
 // Each linked program and library has its own tools.
 namespace {
-void add_tool(Tool* tool);
+void add_tool(Tool* (*make)());
 bool sees_launches_and_allocations();
 // Has the program end with status 1.
 void fail_at_exit();

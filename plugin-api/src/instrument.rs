@@ -136,6 +136,16 @@ impl Symbol<'_> {
         self.row().flags & abi::IS_ADDED != 0
     }
 
+    /// Whether it is part of a finished cubin, so that it cannot be discarded, and only a global variable can be moved.
+    pub fn is_fixed(self) -> bool {
+        self.row().flags & abi::IS_FIXED != 0
+    }
+
+    /// Whether it is a function that the user has left out of a rewrite, so that edits to its code have no effect.
+    pub fn is_left_out(self) -> bool {
+        self.row().flags & abi::IS_LEFT_OUT != 0
+    }
+
     /// Up to the laid-out stage: changes bytes of a variable that [`Link::add_variable`] made with contents.
     pub fn write_data(self, offset: u64, bytes: &[u8]) {
         let link = self.link;

@@ -42,6 +42,7 @@ impl Info {
             consulted: Array::EMPTY,
             assumed: Array::EMPTY,
             repeats: 0,
+            flags: 0,
         })
     }
 
@@ -71,6 +72,12 @@ impl Info {
     /// The same with a `STAGE_` code.
     pub const fn again_at(mut self, stage: u32) -> Self {
         self.0.repeats |= 1 << stage;
+        self
+    }
+
+    /// Says that it has no meaning for a finished cubin. The host then tells the user so, and does not run it.
+    pub const fn needing_link(mut self) -> Self {
+        self.0.flags |= abi::PASS_NEEDS_LINK;
         self
     }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use crate::arch::{Arch, Variant};
-use crate::{Error, Result, bytes_at, limits, malformed, named_numbers, unknown};
+use crate::{Error, Result, bytes_at, elf, limits, malformed, named_numbers, unknown};
 
 /// The first bytes of a fatbin.
 pub const MAGIC: &[u8] = &0xBA55_ED50_u32.to_le_bytes();
@@ -32,6 +32,8 @@ const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const ARCH_SPECIFIC: u64 = 0x10_0000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
+/// The cubin has a Mercury capsule. The entry's options are then a copy of the cubin's `.nv.compat`.
+const CAPSULE: u64 = 0x100_0000;
 /// No LZ4 block grows by more than this factor.
 const LZ4_MAX_RATIO: u64 = 255;
 /// Memory is reserved up front only to this ratio, since the stated size may be a lie.
@@ -46,8 +48,10 @@ pub struct Entry<'a> {
     pub arch: Arch,
     /// For PTX and LTO IR, the options that it was meant to be compiled with.
     pub options: &'a [u8],
-    /// The header and the padded payload.
-    whole: &'a [u8],
+    #[allow(missing_docs)]
+    pub header: &'a [u8],
+    /// The header and the padded payload. A member of a bundle has those of the bundle.
+    pub whole: &'a [u8],
     flags: u64,
     payload: &'a [u8],
     full_size: u64,
@@ -68,17 +72,30 @@ fn truncated() -> Error {
     Error::Malformed("its fatbin is truncated or damaged".into())
 }
 
-/// The entries of each fatbin in `data`. `ld -r` puts several in one section, with padding between.
-pub fn parse_all(mut data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
-    let mut fatbins = Vec::new();
-    while let Some(start) = data.iter().position(|&byte| byte != 0) {
-        data = &data[start..];
+/// One fatbin among those of a section.
+pub struct Fatbin<'a> {
+    /// Where it lies.
+    pub range: Range<usize>,
+    #[allow(missing_docs)]
+    pub entries: Vec<Entry<'a>>,
+}
+
+/// The entries of each fatbin in `data`.
+pub fn parse_all(data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
+    Ok(locate_all(data)?.into_iter().map(|fatbin| fatbin.entries).collect())
+}
+
+/// The fatbins in `data`. A linker puts several in one section, with padding between.
+pub fn locate_all(whole: &[u8]) -> Result<Vec<Fatbin<'_>>> {
+    let (mut fatbins, mut end) = (Vec::new(), 0);
+    while let Some(padding) = whole[end..].iter().position(|&byte| byte != 0) {
+        let (start, data) = (end + padding, &whole[end + padding..]);
         if !data.starts_with(MAGIC) {
             malformed!("its fatbin does not start with the fatbin signature");
         }
         let header_size = number::<2>(data, HEADER_SIZE_FIELD)?.max(HEADER_SIZE.into());
         let mut rest = range(data, header_size, number::<8>(data, ENTRIES_SIZE_FIELD)?)?;
-        data = &data[header_size + rest.len()..];
+        end = start + header_size + rest.len();
         let mut entries = Vec::new();
         while !rest.is_empty() {
             let entry = Entry::take(&mut rest)?;
@@ -88,9 +105,25 @@ pub fn parse_all(mut data: &[u8]) -> Result<Vec<Vec<Entry<'_>>>> {
                 entries.push(entry);
             }
         }
-        fatbins.push(entries);
+        fatbins.push(Fatbin { range: start..end, entries });
     }
     Ok(fatbins)
+}
+
+/// The header of a fatbin whose entries take so many bytes.
+pub fn header(entries_size: u64) -> Vec<u8> {
+    [MAGIC, &VERSION.to_le_bytes(), &HEADER_SIZE.to_le_bytes(), &entries_size.to_le_bytes()].concat()
+}
+
+/// Has `padding` more bytes count as part of the entry with this header.
+pub fn pad_entry(header: &mut [u8], padding: u64) -> Result<()> {
+    let size = number::<8>(header, field::SIZE)? as u64;
+    put(header, field::SIZE, &(size + padding).to_le_bytes());
+    Ok(())
+}
+
+fn put(header: &mut [u8], at: usize, bytes: &[u8]) {
+    header[at..at + bytes.len()].copy_from_slice(bytes);
 }
 
 /// The offsets of the fields of an entry's header.
@@ -158,7 +191,7 @@ impl<'a> Entry<'a> {
         }
         let (kind, options) = kind_and_options(header)?;
         let full_size = number::<8>(header, field::FULL_SIZE)? as u64;
-        Ok(Self { kind, arch: arch(header)?, options, whole, flags, payload, full_size, share: None })
+        Ok(Self { kind, arch: arch(header)?, options, header, whole, flags, payload, full_size, share: None })
     }
 
     /// A bundle's header ends with a table: a count, the table's size, and a header for each member.
@@ -174,10 +207,12 @@ impl<'a> Entry<'a> {
             }
             let offset = number::<4>(header, field::HEADER_SIZE)?;
             let share = Some(offset..offset.saturating_add(number::<8>(header, field::SIZE)?));
-            members.push(Self { kind, arch: arch(header)?, options, share, ..self.clone() });
             // No field has the size of a member's header. It ends after its last text and a NUL.
             let texts_end = options_span(header)?.end.max(span(header, field::SOURCE_NAME)?.end);
-            at += (texts_end + 1).next_multiple_of(ENTRY_ALIGN).max(MIN_ENTRY_HEADER);
+            let header =
+                range(header, 0, (texts_end + 1).next_multiple_of(ENTRY_ALIGN).max(MIN_ENTRY_HEADER))?;
+            members.push(Self { kind, arch: arch(header)?, options, header, share, ..self.clone() });
+            at += header.len();
         }
         if at != table.len() {
             unknown!("its fatbin has a bundle of entries in a form that warpld does not know");
@@ -187,14 +222,44 @@ impl<'a> Entry<'a> {
 
     /// A fatbin of this entry alone, which is how NVIDIA's compiler takes LTO IR.
     pub fn alone(&self) -> Vec<u8> {
-        [
-            MAGIC,
-            &VERSION.to_le_bytes(),
-            &HEADER_SIZE.to_le_bytes(),
-            &(self.whole.len() as u64).to_le_bytes(),
-            self.whole,
-        ]
-        .concat()
+        [&header(self.whole.len() as u64), self.whole].concat()
+    }
+
+    /// Whether it is compressed together with others.
+    pub fn is_bundled(&self) -> bool {
+        self.share.is_some()
+    }
+
+    /// The header and the padded payload of an entry like this one that holds `image`. It is compressed as this one is.
+    pub fn holding(&self, image: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+        let mut header = self.header.to_vec();
+        let mut flags =
+            number::<8>(&header, field::FLAGS)? as u64 & !(LZ4 | ZSTD) | self.flags & (LZ4 | ZSTD);
+        if self.kind == Kind::CUBIN && flags & CAPSULE != 0 && !elf::File::parse(image)?.has_capsule() {
+            flags &= !CAPSULE;
+            put(&mut header, field::OPTIONS, &0_u32.to_le_bytes());
+            let name_end = span(&header, field::SOURCE_NAME)?.end;
+            header.truncate(if name_end <= MIN_ENTRY_HEADER { MIN_ENTRY_HEADER } else { header.len() });
+        }
+        let mut payload = if flags & ZSTD != 0 {
+            zstd::bulk::compress(image, zstd::DEFAULT_COMPRESSION_LEVEL)
+                .map_err(|error| Error::Malformed(error.to_string()))?
+        } else if flags & LZ4 != 0 {
+            lz4_flex::block::compress(image)
+        } else {
+            image.to_vec()
+        };
+        let (packed_size, full_size) =
+            if flags & (LZ4 | ZSTD) != 0 { (payload.len(), image.len()) } else { (0, 0) };
+        limits::check("bytes in one compressed entry", full_size as u64, limits::UNPACKED_SIZE)?;
+        payload.resize(payload.len().next_multiple_of(ENTRY_ALIGN), 0);
+        let header_size = header.len() as u32;
+        put(&mut header, field::HEADER_SIZE, &header_size.to_le_bytes());
+        put(&mut header, field::SIZE, &(payload.len() as u64).to_le_bytes());
+        put(&mut header, field::PACKED_SIZE, &(packed_size as u32).to_le_bytes());
+        put(&mut header, field::FLAGS, &flags.to_le_bytes());
+        put(&mut header, field::FULL_SIZE, &(full_size as u64).to_le_bytes());
+        Ok((header, payload))
     }
 
     /// The image, decompressed if need be.

@@ -6,15 +6,15 @@ use object::read::elf::{FileHeader as _, Sym as _};
 use crate::elf::File;
 use crate::{Error, Result, c_string};
 
-const RELOCATABLE_CODE: &str = "__nv_relfatbin";
-const LINKED_CODE: &str = ".nv_fatbin";
+pub(crate) const RELOCATABLE_CODE: &str = "__nv_relfatbin";
+pub(crate) const LINKED_CODE: &str = ".nv_fatbin";
 const MODULE_IDS: &str = "__nv_module_id";
 /// What precedes the id of a module that a device link has linked.
 const LINKED_MARK: &[u8] = b"def ";
 /// With a module's id after it, the function that a module with relocatable code calls and its device link defines.
 pub const REGISTER_MODULE: &str = "__cudaRegisterLinkedBinary";
 /// How the name of GCC's table of the symbols in its bytecode starts.
-const BYTECODE_SYMBOLS: &[u8] = b".gnu.lto_.symtab";
+pub(crate) const BYTECODE_SYMBOLS: &[u8] = b".gnu.lto_.symtab";
 
 /// A section of host references: the glob patterns for one kind of name that host code uses.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -50,8 +50,8 @@ impl ReferenceList {
 pub struct DeviceParts<'a> {
     /// Sections of fatbins with relocatable device code.
     pub fatbins: Vec<&'a [u8]>,
-    /// Whether there is device code that was compiled without `-rdc`, or is linked already.
-    pub has_whole_program_code: bool,
+    /// Those with device code that was compiled without `-rdc`, or is linked already.
+    pub finished_fatbins: Vec<&'a [u8]>,
     /// The names under which the translation units register themselves.
     pub module_ids: Vec<&'a [u8]>,
     /// Those of the modules that an earlier device link has put into this file.
@@ -115,7 +115,7 @@ impl<'a> DeviceParts<'a> {
             if named(RELOCATABLE_CODE) {
                 parts.fatbins.push(object.contents(&section)?);
             } else if named(LINKED_CODE) {
-                parts.has_whole_program_code = true;
+                parts.finished_fatbins.push(object.contents(&section)?);
             } else if named(MODULE_IDS) {
                 for id in strings(object.contents(&section)?) {
                     match id.strip_prefix(LINKED_MARK) {

@@ -8,6 +8,7 @@ pub mod arch;
 pub mod callgraph;
 pub mod capsule;
 pub mod compat;
+pub mod container;
 pub mod debug;
 pub mod elf;
 pub mod equivalence;

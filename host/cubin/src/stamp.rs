@@ -15,6 +15,22 @@ use crate::{Result, c_string, limits, malformed};
 /// A string table holds this, followed by warpld's version. No name has a space.
 pub const PREFIX: &str = "warpld ";
 
+/// With a hash after it, the name of a variable that says which host code a finished cubin's tools need.
+pub const HOST_MARK: &str = "warpld_host_";
+/// How the name of the library ends in which a rewritten program has that host code.
+pub const TOOL_LIBRARY_SUFFIX: &str = ".warpld.so";
+/// The marks of a whole program that has been through a pipeline, which has changed it or has only read it.
+pub const EDITED: &str = "warpld-passes edited";
+#[allow(missing_docs)]
+pub const READ: &str = "warpld-passes read";
+
+/// Whether one of the cubin's string tables has this mark.
+pub fn has(file: &elf::File<'_>, mark: &str) -> bool {
+    let whole = [b"\0", mark.as_bytes(), b"\0"].concat();
+    let mut tables = file.sections().filter(|section| section.kind == SectionType::STRTAB);
+    tables.any(|table| file.contents(&table).is_ok_and(|strings| memmem::find(strings, &whole).is_some()))
+}
+
 /// The mark, such as `warpld 0.1.0`, if the cubin has one.
 pub fn find<'a>(file: &elf::File<'a>) -> Result<Option<&'a [u8]>> {
     let start = [b"\0", PREFIX.as_bytes()].concat();

@@ -22,6 +22,8 @@ pub struct Block {
 pub struct Graph {
     #[allow(missing_docs)]
     pub blocks: Vec<Block>,
+    /// The calls that stay within the section.
+    inner_calls: HashSet<usize>,
 }
 
 /// The instruction that the one at `index` refers to, if that is in the code.
@@ -30,13 +32,21 @@ fn target(code: &[Instruction<'_>], index: usize) -> Option<usize> {
     Some((offset / SIZE) as usize).filter(|&target| offset.is_multiple_of(SIZE) && target < code.len())
 }
 
-fn subroutine(code: &[Instruction<'_>], index: usize) -> Option<usize> {
+/// The subroutines of the section that the instruction at `index` can call. Empty if it is no call, or leaves the section.
+fn subroutines(
+    code: &[Instruction<'_>],
+    table: impl Fn(usize) -> Option<Vec<usize>>,
+    index: usize,
+) -> Vec<usize> {
+    if code[index].flow() != Flow::Call {
+        return Vec::new();
+    }
     // Through a register, the target is only the base of the address.
     let is_direct = code[index]
         .atoms()
         .iter()
         .all(|atom| atom.register(code[index].word).is_none_or(|used| used.file.is_predicate()));
-    (code[index].flow() == Flow::Call && is_direct).then(|| target(code, index))?
+    if is_direct { Vec::from_iter(target(code, index)) } else { table(index).unwrap_or_default() }
 }
 
 /// For each return, the instructions after the calls that can lead to it.
@@ -46,11 +56,13 @@ fn returns(
     is_jump: impl Fn(usize) -> bool,
 ) -> HashMap<usize, Vec<usize>> {
     let (mut sites, mut jumps) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
-    for (call, entry) in (0..code.len()).filter_map(|index| Some((index, subroutine(code, index)?))) {
-        if is_jump(call) {
-            jumps.insert(call);
-        } else {
-            sites.entry(entry).or_default().push(call + 1);
+    for call in 0..code.len() {
+        for entry in subroutines(code, &table, call) {
+            if is_jump(call) {
+                jumps.insert(call);
+            } else {
+                sites.entry(entry).or_default().push(call + 1);
+            }
         }
     }
     let mut returns = HashMap::<_, Vec<_>>::new();
@@ -75,7 +87,8 @@ fn returns(
 }
 
 impl Graph {
-    /// `table` gives the instructions that an indirect jump can go to. If it cannot tell, that is every block.
+    /// `table` gives the instructions that an indirect jump or a call through a register can go to. If it cannot
+    /// tell, a jump can go to every block, and a call leaves the section.
     /// `is_jump` says whether a call within the section is one that ptxas uses as a jump, which never returns.
     pub fn new(
         code: &[Instruction<'_>],
@@ -87,7 +100,7 @@ impl Graph {
             Flow::Next | Flow::Exit => Some(Vec::new()),
             Flow::Jump => Some(target(code, index).into_iter().collect()),
             Flow::IndirectJump => table(index),
-            Flow::Call => Some(subroutine(code, index).into_iter().collect()),
+            Flow::Call => Some(subroutines(code, &table, index)),
             Flow::Return if code[index].has(".ABS") => Some(Vec::new()),
             Flow::Return => Some(returns.get(&index).cloned().unwrap_or_default()),
         };
@@ -110,7 +123,7 @@ impl Graph {
         let count = starts.len() - 1;
         let block = |&[start, end]: &[usize; 2]| {
             // What follows the call of a subroutine is reached through its return.
-            let is_detour = subroutine(code, end - 1).is_some()
+            let is_detour = !subroutines(code, &table, end - 1).is_empty()
                 && code[end - 1].guard().is_none()
                 && !code[end - 1].has_condition();
             let next = (code[end - 1].falls_through() && !is_detour).then_some(end);
@@ -133,7 +146,9 @@ impl Graph {
                 blocks[to].predecessors.push(from);
             }
         }
-        Self { blocks }
+        let inner_calls =
+            (0..code.len()).filter(|&index| !subroutines(code, &table, index).is_empty()).collect();
+        Self { blocks, inner_calls }
     }
 
     /// For each instruction, the registers whose values may still be needed when it starts.
@@ -145,7 +160,7 @@ impl Graph {
             let instruction = code[index];
             let (reads, writes) = instruction.registers();
             let leaves = match instruction.flow() {
-                Flow::Call => subroutine(code, index).is_none(),
+                Flow::Call => !self.inner_calls.contains(&index),
                 Flow::Return => instruction.has(".ABS"),
                 _ => false,
             };

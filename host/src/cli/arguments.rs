@@ -83,7 +83,7 @@ pub struct Arguments {
     pub nvlink: Option<nvlink::Mode>,
     /// How many threads to use [default: one for each core, as far as make's jobserver allows]
     #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    pub threads: Option<NonZeroUsize>,
 
     /// Write a relocatable cubin, to be linked again
     #[arg(short = 'r', long)]
@@ -102,7 +102,7 @@ pub struct Arguments {
     dont_reserve_null_pointer: bool,
     /// What to write from sm_100 on [default: capmerc where that is possible]
     #[arg(long, value_name = "KIND")]
-    binary_kind: Option<BinaryKind>,
+    pub binary_kind: Option<BinaryKind>,
 
     /// Keep all code, and the symbols of shared variables
     #[arg(short = 'g', long, help_heading = DEAD_CODE)]

@@ -5,6 +5,7 @@ mod compilers;
 mod diff;
 mod disasm;
 mod explain;
+mod host_library;
 mod host_object;
 mod host_script;
 mod identify;
@@ -18,6 +19,7 @@ mod nvlink;
 mod options_file;
 mod overlay;
 mod passes;
+mod ptxas;
 mod report_paths;
 mod repro;
 mod rewrite;
@@ -70,6 +72,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
     "disasm" => disasm,
     "verify" => verify,
     "rewrite" => rewrite,
+    "host-library" => host_library,
     "run" => run,
     "generate" => manual,
 };
@@ -93,6 +96,9 @@ pub fn main() -> ExitCode {
         trace::start_log().map_err(|problem| diagnostics.fatal(problem))?;
         if program.file_name() == Some("fatbinary".as_ref()) {
             return host_object::fatbinary::run(&program, words.collect(), diagnostics);
+        }
+        if program.file_stem() == Some("ptxas".as_ref()) {
+            return ptxas::run(&program, words.collect(), diagnostics);
         }
         let first = words.peek().filter(|_| !is_nvlink);
         match SUBCOMMANDS.iter().find(|subcommand| first.is_some_and(|word| word == subcommand.name)) {

@@ -1,4 +1,4 @@
-//! `warpld overlay`: a toolkit of symbolic links in which `bin/nvlink` runs warpld.
+//! `warpld overlay`: a toolkit of symbolic links in which `bin/nvlink` and `bin/ptxas` run warpld.
 //!
 //! nvcc puts its toolkit's folders first on `PATH`, so this is the only way to make it run another linker.
 
@@ -15,9 +15,13 @@ use crate::base::toolkit::{OVERLAY_MARKER, Toolkit};
 
 /// A link to warpld, under the name that makes it speak as nvlink.
 const PROGRAM: &str = ".warpld/nvlink";
-/// A link to `bin/nvlink`, alone in the folder that nvcc is told to search first.
+/// A link to `bin/nvlink`, in the folder that nvcc is told to search first.
 const FIRST_ON_PATH: &str = ".warpld-path/nvlink";
 const SCRIPT: &str = "bin/nvlink";
+/// The same three for ptxas.
+const PTXAS_PROGRAM: &str = ".warpld/ptxas";
+const PTXAS_FIRST_ON_PATH: &str = ".warpld-path/ptxas";
+const PTXAS_SCRIPT: &str = "bin/ptxas";
 const PROFILE: &str = "bin/nvcc.profile";
 /// Each file that is not a link has this line.
 const SIGNATURE: &str = "# Written by warpld overlay.";
@@ -27,6 +31,14 @@ const SCRIPT_BODY: &str = r#"warpld=${0%/*}/../.warpld/nvlink
 [ -x "$warpld" ] && exec "$warpld" "$@"
 echo "nvlink fatal   : The warpld of the overlay '${0%/*/*}' has been moved or removed" >&2
 echo "nvlink         . make the overlay again with warpld overlay [overlay-failed]" >&2
+exit 1
+"#;
+/// Without a pipeline in the environment there is nothing to do, and starting warpld would only take time.
+const PTXAS_SCRIPT_BODY: &str = r#"[ -n "$WARPLD_PIPELINE$WARPLD_FLAGS" ] || exec "${0%/*}/../.warpld-toolkit/bin/ptxas" "$@"
+warpld=${0%/*}/../.warpld/ptxas
+[ -x "$warpld" ] && exec "$warpld" "$@"
+echo "warpld fatal   : The warpld of the overlay '${0%/*/*}' has been moved or removed" >&2
+echo "warpld         . make the overlay again with warpld overlay [overlay-failed]" >&2
 exit 1
 "#;
 /// In conda's and Debian's profiles the real toolkit comes before nvcc's own folder. `+=` prepends.
@@ -115,7 +127,7 @@ fn old_files(dir: &Path) -> io::Result<Option<Vec<PathBuf>>> {
         }
     }
     let is_written_by_us = |path: &PathBuf| {
-        [SCRIPT, PROFILE].iter().chain(&host_object::WRITTEN).any(|name| *path == dir.join(name))
+        [SCRIPT, PTXAS_SCRIPT, PROFILE].iter().chain(&host_object::WRITTEN).any(|name| *path == dir.join(name))
             && fs::read(path).is_ok_and(|contents| contents.is_empty() || text(&contents).contains(SIGNATURE))
     };
     Ok(paths.iter().all(|path| path.is_symlink() || is_written_by_us(path)).then_some(paths))
@@ -146,11 +158,16 @@ fn fill(dir: &Path, root: &Path, nvcc_folder: &Path, old_files: &[PathBuf]) -> i
     for folder in own_folders(dir) {
         fs::create_dir_all(folder)?;
     }
-    symlink(env::current_exe()?, dir.join(PROGRAM))?;
-    symlink(Path::new("..").join(SCRIPT), dir.join(FIRST_ON_PATH))?;
     fs::write(dir.join(PROFILE), profile)?;
-    fs::write(dir.join(SCRIPT), format!("#!/bin/sh\n{SIGNATURE}\n{SCRIPT_BODY}"))?;
-    fs::set_permissions(dir.join(SCRIPT), fs::Permissions::from_mode(0o755))?;
+    for (program, first_on_path, script, body) in [
+        (PROGRAM, FIRST_ON_PATH, SCRIPT, SCRIPT_BODY),
+        (PTXAS_PROGRAM, PTXAS_FIRST_ON_PATH, PTXAS_SCRIPT, PTXAS_SCRIPT_BODY),
+    ] {
+        symlink(env::current_exe()?, dir.join(program))?;
+        symlink(Path::new("..").join(script), dir.join(first_on_path))?;
+        fs::write(dir.join(script), format!("#!/bin/sh\n{SIGNATURE}\n{body}"))?;
+        fs::set_permissions(dir.join(script), fs::Permissions::from_mode(0o755))?;
+    }
     host_object::install(dir, &[nvcc_folder, &root.join("bin")])?;
 
     // The first to have a name keeps it.

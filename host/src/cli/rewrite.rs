@@ -1,33 +1,47 @@
-//! `warpld rewrite`: a pipeline's code passes, on a cubin that is already linked.
+//! `warpld rewrite`: a pipeline, on device code that is already compiled or linked.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cubin::{Arch, elf};
+use cubin::Arch;
+use wildmatch::WildMatch;
 
 use super::messages::Messages;
 use crate::base::Context;
-use crate::base::diagnostics::{Diagnostics, Outcome, catalogue};
+use crate::base::diagnostics::{Diagnostics, Outcome};
 use crate::base::options::{BinaryKind, Options};
 use crate::base::storage::{Access, Storage};
+use crate::base::toolkit::Toolkit;
 use crate::base::workers::Workers;
+use crate::driver::Inspection;
+use crate::driver::files::{Job, Rewriter};
 use crate::driver::pipeline::Request;
-use crate::driver::{self, Inspection};
 use crate::input;
-use crate::output::{self, StagedFile};
 
-/// Run a pipeline's code passes on one cubin. All else in it stays as it is.
+/// Run a pipeline on a cubin, fatbin, object, archive, shared library or program. All else in it stays as it is.
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld rewrite")]
 pub struct Arguments {
-    #[arg(value_name = "CUBIN")]
+    #[arg(value_name = "FILE")]
     input: PathBuf,
     /// Where to write the result, which may be the input
     #[arg(short = 'o', long, value_name = "FILE")]
     output_file: PathBuf,
+    /// Only the code for these architectures [default: all]
+    #[arg(long, value_name = "ARCH", value_delimiter = ',', value_parser = super::disasm::parse_arch)]
+    arch: Vec<Arch>,
+    /// Only the functions with this name, in which * stands for any text; may be given several times
+    #[arg(long, value_name = "NAME")]
+    function: Vec<String>,
+    /// Remove the PTX that lies beside machine code, so that no GPU can run the code without the passes
+    #[arg(long)]
+    remove_ptx: bool,
     /// What to write from sm_100 on [default: the capsule stays unless a pass changes something]
     #[arg(long, value_name = "KIND")]
     binary_kind: Option<BinaryKind>,
+    /// The toolkit that compiles what tools add [default: CUDA_HOME, CUDA_PATH, or the one of nvcc on PATH]
+    #[arg(long, value_name = "ROOT")]
+    cuda: Option<PathBuf>,
     /// How many threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -45,29 +59,35 @@ pub fn run(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     super::session::conclude(outcome, diagnostics, traps)
 }
 
-fn rewrite(arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
-    let Arguments { input, output_file, binary_kind, threads, request, inspection, messages } = arguments;
-    let (storage, name) = (Storage::new(Access::Map), input.display().to_string());
-    let bad = |why: cubin::Error| catalogue::BAD_INPUT.with(format!("Could not rewrite '{name}': {why}"));
-    let pipeline = super::session::configure(&messages, request, diagnostics, true)
+fn rewrite(mut arguments: Arguments, diagnostics: &mut Diagnostics<'_>) -> Outcome {
+    let request = std::mem::take(&mut arguments.request);
+    let pipeline = super::session::configure(&arguments.messages, request, diagnostics, true)
         .map_err(|problem| diagnostics.fatal(problem))?;
-    let image = storage.open(&input).map_err(|error| diagnostics.fatal(input::unreadable(&name, &error)))?;
-    let file = elf::File::parse(image.data).ok().filter(elf::File::is_cuda);
-    let advice = "cuobjdump -xelf all takes the cubins out of other files";
-    let file = file.ok_or_else(|| {
-        diagnostics.fatal(bad(cubin::Error::Malformed("it is not a whole cubin".into())).cure(advice))
-    })?;
-    let options = Options::for_rewrite(Arch::plain(file.arch_number()), binary_kind, threads);
-    diagnostics.renderer.target = messages.report_arch.then_some(options.arch);
+    let (storage, name) = (Storage::new(Access::Map), arguments.input.display().to_string());
+    let opened = storage.open(&arguments.input).and_then(|bytes| Ok((bytes, arguments.input.metadata()?)));
+    let (input, metadata) = opened.map_err(|error| diagnostics.fatal(input::unreadable(&name, &error)))?;
+    let toolkit = Toolkit::new(arguments.cuda.clone()).map_err(|problem| diagnostics.fatal(problem))?;
+    // Only a bare cubin has one architecture.
+    let cubin = cubin::elf::File::parse(input.data).ok().filter(cubin::elf::File::is_cuda);
+    let arch = cubin.map(|cubin| Arch::plain(cubin.arch_number()));
+    diagnostics.renderer.target = arch.filter(|_| arguments.messages.report_arch);
 
-    let (diagnostics, workers) = (&*diagnostics, Workers::new(threads));
-    let context = Context { options: &options, diagnostics, storage: &storage, workers: &workers };
-    let mut loaded =
-        input::load_finished(context, image, &name).map_err(|why| diagnostics.fatal(bad(why)))?;
-    if binary_kind == Some(BinaryKind::Capmerc) && !file.has_capsule() {
-        let why = "--binary-kind=capmerc needs a cubin that has a capsule";
-        return Err(diagnostics.fatal(bad(cubin::Error::Malformed(why.into()))));
-    }
-    let cubin = driver::rewrite(&mut loaded, &pipeline, &inspection)?.unwrap_or_else(|| image.data.to_vec());
-    output::commit(context, std::iter::once(StagedFile::holding(&output_file, cubin)))
+    let options = Options { toolkit, ..Options::for_rewrite(Arch::plain(0), None, arguments.threads) };
+    let (diagnostics, workers) = (&*diagnostics, Workers::new(arguments.threads));
+    let rewriter = Rewriter {
+        toolkit: arguments.cuda,
+        functions: arguments.function.iter().map(|pattern| WildMatch::new(pattern)).collect(),
+        ..Rewriter::new(&pipeline, &arguments.inspection, arguments.binary_kind)
+    };
+    let job = Job {
+        context: Context { options: &options, diagnostics, storage: &storage, workers: &workers },
+        rewriter: &rewriter,
+        name: &name,
+        input,
+        output: &arguments.output_file,
+        permissions: metadata.permissions(),
+        architectures: &arguments.arch,
+        removes_ptx: arguments.remove_ptx,
+    };
+    diagnostics.with_progress(|| job.run())
 }

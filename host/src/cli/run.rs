@@ -78,6 +78,11 @@ pub fn run(arguments: Arguments, diagnostics: &Diagnostics<'_>) -> Outcome {
                 .with(format!("'{name}' has never called the stand-in for the CUDA runtime")),
         );
     }
+    if report.lacks_host_code {
+        let text = format!("The kernels of '{name}' have tools whose host code is not in the program");
+        let cure = "link it with the overlay's nvcc and the same pipeline, or preload what warpld host-library makes";
+        diagnostics.emit(catalogue::HOST_CODE_LEFT_OUT.with(text).cure(cure));
+    }
     let mut outcome = match status.code().or(status.signal().map(|signal| SIGNALLED + signal)) {
         Some(0) => Ok(()),
         code => Err(Failure::Status(code.unwrap_or(1) as u8)),

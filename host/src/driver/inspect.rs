@@ -30,6 +30,10 @@ pub struct Inspection {
 }
 
 impl Inspection {
+    pub(super) fn is_printing(&self) -> bool {
+        !self.print_after.is_empty()
+    }
+
     /// An error for each name after `--print-after` that would have no effect.
     pub(super) fn unknown_steps(&self, steps: &[Step<'_>]) -> impl Iterator<Item = Diagnostic> {
         let names = || steps.iter().map(Step::name);

@@ -91,12 +91,7 @@ impl<'r, 'a> Link<'r, 'a> {
 
         // From here on, the data is fixed too, and everything has its offset.
         let phase = runner.begin(Phase::Layout);
-        layout::variables::rearrange(loaded, &resolution, &live, &runner.decisions.layout).map_err(
-            |why| {
-                let text = format!("Cannot move or discard variables as a pass has decided: {why}");
-                self.context.diagnostics.fatal(catalogue::PASS_FAULT.with(text))
-            },
-        )?;
+        rearrange_variables(loaded, &resolution, &live, &runner.decisions.layout)?;
         let layout = layout::run(&Pruned::new(loaded, &resolution, &live), &runner.decisions.layout);
         results.layout = Some(&layout);
         runner.end(phase, loaded, results)?;
@@ -122,4 +117,16 @@ impl<'r, 'a> Link<'r, 'a> {
             mem::forget(memory);
         }
     }
+}
+
+pub(super) fn rearrange_variables(
+    loaded: &mut Loaded<'_>,
+    resolution: &resolve::Resolution,
+    live: &prune::Live,
+    decision: &layout::Decision,
+) -> Outcome {
+    layout::variables::rearrange(loaded, resolution, live, decision).map_err(|why| {
+        let text = format!("Cannot move or discard variables as a pass has decided: {why}");
+        loaded.diagnostics.fatal(catalogue::PASS_FAULT.with(text))
+    })
 }

@@ -20,7 +20,7 @@ pub struct Runner<'r, 'a> {
     inspection: &'r Inspection,
     /// Those that are still to come.
     steps: VecDeque<Step<'r>>,
-    memory: plugin::Memory,
+    pub memory: plugin::Memory,
     pub decisions: Decisions,
     pub ledger: Ledger,
 }

@@ -143,8 +143,17 @@ impl Editor<'_, '_> {
         Ok(())
     }
 
+    /// Gives a finished cubin the variable by which its tools' host code knows it. That code must be complete.
+    pub fn add_host_mark(&mut self) -> Applied {
+        if self.loaded.inputs.host_code.is_empty() {
+            return Ok(());
+        }
+        let name = self.loaded.host_mark().into_bytes();
+        self.add_data(NewVariable { name, space: Space::GLOBAL, size: 1, align: 1, contents: vec![0] })
+    }
+
     pub(super) fn add_host_code(&mut self, code: HostCode) {
-        if self.loaded.options.registration_file.is_none() {
+        if self.loaded.options.registration_file.is_none() && self.loaded.finished.is_none() {
             let text = format!(
                 "The host code '{}' is left out, since this link writes no registration file",
                 code.name

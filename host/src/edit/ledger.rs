@@ -2,6 +2,7 @@
 
 use index_vec::IndexVec;
 
+use super::Selection;
 use super::code::Slots;
 use crate::model::FunctionId;
 
@@ -30,6 +31,8 @@ pub struct Ledger {
     pub has_new_calls: bool,
     /// Set while code for an earlier GPU is being scheduled for the target. Its capsule stays true of it.
     pub is_porting: bool,
+    /// Set if the user has chosen the functions that passes may change.
+    pub selection: Option<Selection>,
 }
 
 impl Ledger {

@@ -8,15 +8,18 @@ mod decisions;
 pub mod family;
 mod ledger;
 mod redirect;
+mod selection;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use cubin::elf::Space;
 use cubin::info::{Attribute, Records};
 
 pub use additions::{NewVariable, Pointer};
 pub use ledger::Ledger;
+pub use selection::Selection;
 
 use crate::input::{HostCode, Loaded};
 use crate::link::{Decisions, Phase, Pruned, Resolved, Results, Stage};
@@ -140,10 +143,37 @@ impl<'a> Editor<'_, 'a> {
                 self.stage
             ));
         }
-        if self.loaded.finished.is_some() && !matches!(edit, Edit::Code(..) | Edit::SetAttribute { .. }) {
-            return Err(format!("{name} needs a link, and this is a rewrite"));
-        }
         Ok(())
+    }
+
+    /// The name of the first of these edits that only a link can make, if this is a rewrite.
+    pub fn first_needing_link(&self, edits: &[Edit]) -> Option<&'static str> {
+        let loaded = &*self.loaded;
+        loaded.finished.as_ref()?;
+        // Offsets in shared memory, in banks and within a kernel are part of finished code.
+        let is_built_in = |id: SymbolId| {
+            let (id, program) =
+                (self.results.resolution.map_or(id, |resolution| resolution.of(id)), &loaded.program);
+            let has_offset =
+                program.role_of(id).is_some_and(|role| role.is_shared() || role.bank().is_some());
+            loaded.is_fixed(program.symbols[id].module) && has_offset || loaded.is_subroutine(id)
+        };
+        let needs_link = |edit: &&Edit| match **edit {
+            Edit::Code(..) | Edit::SetAttribute { .. } => false,
+            _ if loaded.format.is_relocatable => true,
+            // The cubin is marked with the host code that it has once its inputs are complete.
+            Edit::AddHostCode(_) => self.stage != Stage::Loaded,
+            Edit::Redirect { from, to, .. } => is_built_in(from) || is_built_in(to),
+            Edit::Discard(symbol) | Edit::Fold { symbol, .. } => {
+                let symbol = &loaded.program.symbols[symbol];
+                loaded.is_fixed(symbol.module) || symbol.flags.space() == Space::CONSTANT
+            }
+            // The driver gives code the addresses of global variables.
+            Edit::Place { symbol, .. } => loaded.program.symbols[symbol].flags.space() != Space::GLOBAL,
+            Edit::ChooseDefinition(_) | Edit::OrderFunctions(_) | Edit::SetSharedOffset { .. } => true,
+            _ => false,
+        };
+        edits.iter().find(needs_link).map(|edit| edit.rule().0)
     }
 
     /// Applies the edits of one pass. If that pass `replaces` a phase, they must be the phase's whole decision.

@@ -118,6 +118,7 @@ impl Editor<'_, '_> {
         let Some(resolution) = self.results.resolution.filter(|_| !redirects.is_empty()) else {
             return Ok(());
         };
+        self.ledger.may_raise_needs = true;
         let program = &mut self.loaded.program;
         let mut by_source = HashMap::default();
         for redirect in redirects {

@@ -3,14 +3,39 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
+use cubin::elf::Binding;
 use cubin::info::{Attribute, Records};
 use cubin::note::CudaNote;
+use foldhash::{HashMap, HashSet};
 
+use super::ptx::Ptx;
 use super::unit::Unit;
 use super::{Loaded, format, leaves_undefined, modules_and_ids, read_files};
 use crate::base::storage::Bytes;
-use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, Twin};
+use crate::model::{Module, ModuleId, Program, Role, Section, SectionId, Symbol, SymbolId, SymbolKind, Twin};
+
+/// The cubins that ptxas has made of the PTX which passes add. A tool adds the same to each cubin of a file.
+#[derive(Default)]
+pub struct Compiled(Mutex<HashMap<Vec<u8>, Vec<u8>>>);
+
+impl Compiled {
+    pub(super) fn get_or_compile<E>(
+        &self,
+        ptx: &Ptx<'_>,
+        compile: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        let key = [ptx.arch.to_string().as_bytes(), ptx.options, ptx.text].join(&0);
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(image) = known.get(&key) {
+            return Ok(image.clone());
+        }
+        let image = compile()?;
+        known.insert(key, image.clone());
+        Ok(image)
+    }
+}
 
 impl<'a> Loaded<'a> {
     /// Links one more file for a pass. It has no host code, so it is not registered and leaves the host's
@@ -44,7 +69,9 @@ impl<'a> Loaded<'a> {
             let module_ids = self.append_file(&runtime)?;
             self.inputs.module_ids.extend(module_ids);
         }
-        format::settle(self, Some(self.format.release));
+        if self.finished.is_none() {
+            format::settle(self, Some(self.format.release));
+        }
         Ok(())
     }
 
@@ -68,8 +95,31 @@ impl<'a> Loaded<'a> {
         for module in modules.iter_mut().flat_map(|part| &mut part.modules) {
             module.note.virtual_arch = module.note.virtual_arch.max(of_program);
         }
+        if self.finished.is_some() {
+            self.keep_apart(&mut modules)?;
+        }
         self.program.append(modules, self.context.workers);
         Ok(module_ids)
+    }
+
+    /// Nothing can take the place of what a finished cubin defines. A weak copy of it, such as one of the compiler's
+    /// helpers, serves the added code alone.
+    fn keep_apart(&self, parts: &mut [Program<'a>]) -> Result<(), String> {
+        let own = self.program.modules[0].symbol_ids().map(|id| &self.program.symbols[id]);
+        let taken: HashSet<_> =
+            own.filter(|symbol| symbol.is_defined()).filter_map(|symbol| symbol.key).collect();
+        for symbol in parts.iter_mut().flat_map(|part| &mut part.symbols) {
+            if !symbol.is_defined() || !symbol.key.is_some_and(|key| taken.contains(&key)) {
+                continue;
+            }
+            if symbol.binding != Binding::WEAK {
+                return Err(format!("the cubin defines '{}' already", symbol.text()));
+            }
+            if symbol.kind == SymbolKind::Function {
+                (symbol.key, symbol.binding) = (None, Binding::LOCAL);
+            }
+        }
+        Ok(())
     }
 
     /// Adds a section in a module of its own, which messages call `module_name`. `symbol` is defined in it.

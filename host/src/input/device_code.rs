@@ -98,7 +98,11 @@ impl<'a> Reader<'_, 'a> {
         }
         let ptx = Ptx { file: &source.name, text, options: &options, arch, is_whole: false, is_alone: false };
         let mut piece = Piece::default();
-        let image = ptx::compile(&ptx, self.loaded.context, &mut piece.diagnostics);
+        let mut compile = || ptx::compile(&ptx, self.loaded.context, &mut piece.diagnostics);
+        let image = match self.loaded.inputs.compiled {
+            Some(compiled) => compiled.get_or_compile(&ptx, compile),
+            None => compile(),
+        };
         match image.and_then(|image| self.cubin(source, &image)) {
             Ok(module) => piece.code = Code::Module(module),
             Err(problem) => piece.diagnostics.push(problem),

@@ -30,6 +30,10 @@ impl<'a> Reader<'_, 'a> {
             return Err(host_lto(source));
         }
         unit.is_host_object = true;
+        if self.loaded.inputs.has_passes && unit.linked_ids.is_empty() {
+            let summary = super::whole_programs::summarise(&parts.finished_fatbins, self.loaded.options.arch);
+            unit.whole_programs = summary.map_err(|error| source.bad(error))?;
+        }
         unit.may_use_any_kernel = !parts.lists_kernels;
         for &(list, pattern) in &parts.references {
             if list.names_kernels() || self.takes_ir {
@@ -39,7 +43,7 @@ impl<'a> Reader<'_, 'a> {
         if parts.fatbins.is_empty() {
             if !unit.linked_ids.is_empty() {
                 unit.skipped = Some(Skip::LinkResult);
-            } else if parts.has_whole_program_code {
+            } else if !parts.finished_fatbins.is_empty() {
                 unit.skipped = Some(Skip::WholeProgram);
             }
             return Ok(());

@@ -1,18 +1,20 @@
 //! The result of the `load` phase.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cubin::host::ReferenceList;
+use cubin::reloc::RelocationType;
 use cubin::{Format, Release};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::{Skipped, earlier_links};
+use super::{Compiled, Skipped, earlier_links};
 use crate::base::Context;
 use crate::base::diagnostics::catalogue;
 use crate::base::options::BinaryKind;
-use crate::model::{FunctionId, ModuleId, Names, Program, SectionId, SymbolId};
+use crate::model::{FunctionId, ModuleId, Names, Program, SectionId, SymbolId, SymbolKind};
 
 /// Fewer symbols are not worth a second thread.
 const PARALLEL_SYMBOLS: usize = 4096;
@@ -33,6 +35,10 @@ pub struct Loaded<'a> {
 pub struct Finished {
     /// The model's section for each of the file's. Tables and the Mercury image have none.
     pub sections: Vec<Option<SectionId>>,
+    /// The banks that are not the user's, such as the one with a whole program's addresses. Nothing is added to them.
+    pub other_banks: Vec<SectionId>,
+    /// The relocations that its code came with. They are all the driver's to apply.
+    pub left_to_driver: HashSet<(RelocationType, SymbolId)>,
 }
 
 /// What the inputs say beyond their device code.
@@ -65,9 +71,16 @@ pub struct Inputs<'a> {
     /// What passes add to the host program, and the variables that it may name.
     pub host_code: Vec<HostCode>,
     pub exported: Vec<SymbolId>,
+    /// Whether any pass is at work.
+    pub(super) has_passes: bool,
+    /// Set if other cubins get the same PTX from passes.
+    pub compiled: Option<&'a Compiled>,
+    /// Whether an input has whole-program code that passes have changed.
+    pub has_edited_whole_programs: bool,
 }
 
 /// C++ that is compiled into the host program, as part of the registration file.
+#[derive(Clone)]
 pub struct HostCode {
     /// What the compiler's messages call it.
     pub name: String,
@@ -109,9 +122,29 @@ impl<'a> Loaded<'a> {
         self.is_added_module(self.program.function_symbol(function).module)
     }
 
+    /// Whether it is the finished cubin, of which all stays where it is.
+    pub fn is_fixed(&self, module: ModuleId) -> bool {
+        self.finished.is_some() && !self.is_added_module(module)
+    }
+
+    /// Whether it names a function that a whole-program compiler has made a part of a kernel.
+    pub fn is_subroutine(&self, id: SymbolId) -> bool {
+        let symbol = &self.program.symbols[id];
+        self.is_fixed(symbol.module) && symbol.kind == SymbolKind::Function && symbol.value != 0
+    }
+
+    /// The name of a variable that each finished cubin with the tools of this link has, and no other.
+    pub fn host_mark(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        for code in &self.inputs.host_code {
+            hasher.write(&code.text);
+        }
+        format!("{}{:016x}", cubin::stamp::HOST_MARK, hasher.finish())
+    }
+
     /// Whether all code stays, used or not.
     pub fn keeps_dead_code(&self) -> bool {
-        self.options.is_inspectable() || self.format.is_relocatable || self.finished.is_some()
+        self.options.is_inspectable() || self.format.is_relocatable
     }
 
     /// Leaves the Mercury image out. `cause` completes "due to". This must come before `layout`.

@@ -17,6 +17,7 @@ mod skipped;
 mod source;
 mod unit;
 mod unpack;
+pub mod whole_programs;
 
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -26,7 +27,7 @@ use cubin::elf::Home;
 use cubin::host::ReferenceList;
 use foldhash::{HashMap, HashSet};
 
-pub use added::NewSection;
+pub use added::{Compiled, NewSection};
 pub use loaded::{Finished, HostCode, Loaded};
 pub use skipped::{Skip, Skipped};
 use source::Source;
@@ -56,7 +57,7 @@ pub fn load<'a>(
     has_passes: bool,
 ) -> Outcome<Loaded<'a>> {
     let mut loaded = Loaded::empty(context);
-    loaded.inputs.in_memory = in_memory;
+    (loaded.inputs.in_memory, loaded.inputs.has_passes) = (in_memory, has_passes);
     read_inputs(&mut loaded, has_passes)?;
     loaded.inputs.first_added = Some(loaded.program.modules.next_idx());
     Ok(loaded)
@@ -72,6 +73,7 @@ pub fn load_finished<'a>(context: Context<'a>, image: Bytes<'a>, name: &str) -> 
     loaded.format.release = module.note.release;
     loaded.format.is_relocatable = !module.is_linked;
     loaded.format.has_capsule &= file.has_capsule();
+    loaded.inputs.first_added = Some(program.modules.next_idx());
     (loaded.program, loaded.finished) = (program, Some(finished));
     Ok(loaded)
 }
@@ -97,6 +99,7 @@ fn read_inputs(loaded: &mut Loaded<'_>, has_passes: bool) -> Outcome {
     }
     loaded.diagnostics.emit_all(units.iter_mut().flat_map(Unit::take_diagnostics))?;
     report_unfit_members(loaded, &mut units);
+    whole_programs::report(loaded, &units);
     if loaded.options.compilers.lto.is_some() {
         optimise(loaded, &mut units, release.unwrap_or(Release::REFERENCE), has_passes)?;
     }

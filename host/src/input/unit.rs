@@ -29,6 +29,8 @@ pub struct Unit<'a> {
     pub references: Vec<(ReferenceList, Vec<u8>)>,
     /// Whether it is, or belongs to, host code that does not list the kernels it uses.
     pub may_use_any_kernel: bool,
+    /// Worked out only if passes are at work.
+    pub whole_programs: super::whole_programs::Summary,
     pub skipped: Option<Skip>,
     pub problem: Option<Diagnostic>,
 }

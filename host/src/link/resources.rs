@@ -234,7 +234,8 @@ fn needs_alone(link: &Pruned<'_, '_>, id: FunctionId) -> Needs {
         registers_set_by: Some(id),
         barriers_set_by: Some(id),
         stack: function.stack_size(),
-        reserved_stack: function.reserved_stack,
+        // A finished cubin's own figure lacks the frames of added code.
+        reserved_stack: if link.is_added(id) { function.stack_size() } else { function.reserved_stack },
         stack_set_by: Some(id),
         sparse_mma: info::UNKNOWN_SPARSE_MMA,
         externs: externs(link, id).collect(),

@@ -226,6 +226,8 @@ pub struct Function<'a> {
     pub reserved_stack: u32,
     /// Whether it can run in place of one of the driver's functions, whose callers count on all registers from R16 on.
     pub stands_in_for_driver: bool,
+    /// For each instruction, whether a pass has inserted it. Empty until its code is first moved.
+    pub is_inserted: Vec<bool>,
     /// `.nv.info.NAME`, where the function has one.
     pub attributes: Option<Records<'a>>,
     pub mercury_attributes: Option<Records<'a>>,
@@ -250,6 +252,7 @@ impl<'a> Function<'a> {
             frame_size: 0,
             reserved_stack: 0,
             stands_in_for_driver: false,
+            is_inserted: Vec::new(),
             attributes: None,
             mercury_attributes: None,
             calls: Vec::new(),

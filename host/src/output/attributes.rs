@@ -39,8 +39,6 @@ pub fn write_raised(
         (Attribute::REGCOUNT, Some(needs)) => needs.registers,
         (Attribute::REGCOUNT, None) => record.number().max(function.registers),
         (Attribute::FRAME_SIZE, _) => record.number().saturating_add(function.reserved_stack),
-        // Only a finished cubin gets here. Its figure counts frames that the model does not have.
-        (Attribute::MIN_STACK_SIZE, Some(needs)) => record.number().saturating_add(needs.reserved_stack),
         _ => return record.write_about(out, subject),
     };
     write_words(out, record.attribute, &[subject, raised]);

@@ -126,6 +126,11 @@ impl StagedFile {
         }
     }
 
+    pub fn set_permissions(&self, permissions: Permissions) -> Result<(), Diagnostic> {
+        let Stage::Beside { file, .. } = &self.stage else { return Ok(()) };
+        file.set_permissions(permissions).map_err(|error| failure("write", &self.name, &error))
+    }
+
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), Diagnostic> {
         match &self.stage {
             Stage::Beside { file, .. } => {

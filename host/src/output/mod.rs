@@ -5,6 +5,7 @@ mod call_tables;
 mod companions;
 mod file;
 mod finished;
+mod host_part;
 mod image;
 pub mod listing;
 mod notes;
@@ -16,9 +17,11 @@ mod sections;
 mod segments;
 mod strings;
 mod symbols;
+pub mod tool_library;
 
 pub use file::StagedFile;
 pub use finished::write_finished;
+pub use host_part::HostPart;
 
 use crate::base::Context;
 use crate::base::diagnostics::{Diagnostic, Outcome, Severity};
@@ -68,6 +71,11 @@ fn stage_cubin(link: &Linked<'_, '_>, keep_in_memory: bool) -> Result<StagedFile
 }
 
 impl Outputs {
+    /// Of a cubin that only passes are going to read.
+    pub fn in_memory(cubin: Vec<u8>) -> Self {
+        Self { cubin: StagedFile::holding("".as_ref(), cubin), registration: None }
+    }
+
     /// The cubin, if it is kept in memory.
     pub fn image(&self) -> Vec<u8> {
         self.cubin.contents()

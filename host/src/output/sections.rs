@@ -388,7 +388,7 @@ fn is_same_in_both(link: &Linked<'_, '_>, id: SectionId) -> bool {
         && link.fixups.of(id, Image::Sass).patches == link.fixups.of(id, Image::Mercury).patches
 }
 
-fn kind_and_flags(link: &Linked<'_, '_>, role: Role<'_>, image: Image) -> (SectionType, u64) {
+pub fn kind_and_flags(link: &Linked<'_, '_>, role: Role<'_>, image: Image) -> (SectionType, u64) {
     use SectionType as Type;
     const DATA: u64 = flags::ALLOC | flags::WRITE;
     let bank = Type::of_bank(role.bank().unwrap_or_default());

@@ -1,13 +1,18 @@
-// Calls the host code of tools. It is part of the registration file, after warpld_tool.h.
+// Calls the host code of tools. It follows warpld_tool.h, in the registration file or in a library of its own.
 //
 // The program's calls of the CUDA runtime arrive at the weak definitions here, which hand on to libcudart.so. A static
-// runtime overrides them, and then tools are told only of the start and the end.
+// runtime overrides them, and then tools are told only of the start and the end of the linked module.
+//
+// Code that is not linked has a module for each file, and each has its own copy of the tools' variables. So there is an
+// object of each tool for each module, and the names of variables are those of the module whose turn it is.
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <list>
+#include <map>
 #include <mutex>
 
 // nvcc's own stubs register each __device__ variable with this.
@@ -21,12 +26,27 @@ struct Exported {
     size_t size;
 };
 
-// The address of each row stands for its variable in calls of the runtime.
-Exported exported[] = {WARPLD_VARIABLES{nullptr, 0}};
+// The last row is the variable that only finished modules with these tools have. Without it, none is looked for.
+const Exported exported[] = {WARPLD_VARIABLES{WARPLD_MARK, 1}};
+constexpr size_t mark_row = sizeof exported / sizeof *exported - 1;
+
+struct Module {
+    void** handle;
+    bool is_linked;
+    bool has_started;
+    // Empty if the module turns out not to have them.
+    std::vector<Tool*> tools;
+    // The address of each stands for a row of `exported` in calls of the runtime.
+    char twins[mark_row + 1];
+};
 
 struct State {
     std::recursive_mutex lock;
-    std::vector<Tool*> tools;
+    std::vector<Tool* (*)()> makers;
+    std::list<Module> modules;
+    Module* current = nullptr;
+    // The handle of each kernel's module, by all that stands for the kernel in a launch.
+    std::map<const void*, void**> kernels;
     int device = 0;
     bool has_started = false, waits_for_exit = false, has_warned = false;
     std::atomic<bool> has_failed{false};
@@ -48,7 +68,16 @@ struct Inside {
     ~Inside() { is_inside = was_inside; }
 };
 
-void add_tool(Tool* tool) { state().tools.push_back(tool); }
+void add_tool(Tool* (*make)()) { state().makers.push_back(make); }
+
+// Gives the tools of one module their turn, or with a null handle those of all modules.
+template <class Visit> void for_tools(void** handle, Visit visit) {
+    for (Module& module : state().modules) {
+        if (!module.has_started || (handle && module.handle != handle)) continue;
+        state().current = &module;
+        for (Tool* tool : module.tools) visit(*tool);
+    }
+}
 
 void fail_at_exit() { state().has_failed = true; }
 
@@ -60,31 +89,44 @@ void require(cudaError_t status, const char* what) {
 }
 
 void* address_of(const char* name) {
-    Exported* row = exported;
-    while (row->name && strcmp(row->name, name)) ++row;
-    if (!row->name) require(cudaErrorInvalidSymbol, name);
+    size_t row = 0;
+    while (row < mark_row && strcmp(exported[row].name, name)) ++row;
+    if (row == mark_row) require(cudaErrorInvalidSymbol, name);
     void* address = nullptr;
-    cudaGetSymbolAddress(&address, row);
+    cudaGetSymbolAddress(&address, &state().current->twins[row]);
     return address;
 }
 
-void finish() {
+// Of one module, or with a null handle of all.
+void finish(void** handle) {
     Inside inside;
     if (!state().has_started) return;
-    state().has_started = false;
     int device = state().device;
     cudaGetDevice(&device);
     cudaSetDevice(state().device);
     cudaDeviceSynchronize();
-    for (Tool* tool : state().tools) tool->finish();
+    for_tools(handle, [](Tool& tool) { tool.finish(); });
+    for (Module& module : state().modules) module.has_started &= handle && module.handle != handle;
+    state().has_started = handle;
     cudaSetDevice(device);
 }
 
 void finish_at_exit() {
-    finish();
+    finish(nullptr);
     if (!state().has_failed) return;
     fflush(nullptr);
     _exit(1);
+}
+
+void start_module(Module& module) {
+    module.has_started = true;
+    void* mark = nullptr;
+    if (!module.is_linked && cudaGetSymbolAddress(&mark, &module.twins[mark_row]) != cudaSuccess) {
+        cudaGetLastError();
+        return;
+    }
+    while (module.tools.size() < state().makers.size()) module.tools.push_back(state().makers[module.tools.size()]());
+    for_tools(module.handle, [](Tool& tool) { tool.start(); });
 }
 
 // Returns whether the tools are at work on the current device.
@@ -97,8 +139,9 @@ bool start() {
         state().has_started = true, state().device = device;
         if (!state().waits_for_exit) atexit(finish_at_exit);
         state().waits_for_exit = true;
-        for (Tool* tool : state().tools) tool->start();
     }
+    for (Module& module : state().modules)
+        if (!module.has_started && device == state().device) start_module(module);
     if (device != state().device && !state().has_warned) {
         fprintf(stderr, "warpld: tools see only device %d, and the program also uses device %d\n", state().device, device);
         state().has_warned = true;
@@ -106,13 +149,15 @@ bool start() {
     return device == state().device;
 }
 
-template <class Call> cudaError_t launch(Launch launch, Call call) {
+template <class Call> cudaError_t launch(const void* kernel, Launch launch, Call call) {
     if (is_inside) return call();
     Inside inside;
     if (!start()) return call();
-    for (Tool* tool : state().tools) tool->before_launch(launch);
+    auto found = state().kernels.find(kernel);
+    void** handle = found == state().kernels.end() ? nullptr : found->second;
+    for_tools(handle, [&](Tool& tool) { tool.before_launch(launch); });
     cudaError_t status = call();
-    for (Tool* tool : state().tools) tool->after_launch(launch);
+    for_tools(handle, [&](Tool& tool) { tool.after_launch(launch); });
     return status;
 }
 
@@ -122,10 +167,10 @@ template <class Call> cudaError_t allocate(void** address, const size_t& size, M
     Inside inside;
     if (!start()) return call(0);
     size_t padding = 0;
-    for (Tool* tool : state().tools) padding = std::max(padding, tool->padding);
+    for_tools(nullptr, [&](Tool& tool) { padding = std::max(padding, tool.padding); });
     cudaError_t status = call(size && size + padding > size ? padding : 0);
     if (status != cudaSuccess || !*address) return status;
-    for (Tool* tool : state().tools) tool->allocated(*address, size, memory);
+    for_tools(nullptr, [&](Tool& tool) { tool.allocated(*address, size, memory); });
     return status;
 }
 
@@ -133,8 +178,7 @@ template <class Call> cudaError_t release(void* address, Memory memory, Call cal
     if (is_inside || !address) return call();
     Inside inside;
     bool is_kept = false;
-    if (start())
-        for (Tool* tool : state().tools) is_kept |= tool->freeing(address, memory);
+    if (start()) for_tools(nullptr, [&](Tool& tool) { is_kept |= tool.freeing(address, memory); });
     return is_kept ? cudaSuccess : call();
 }
 
@@ -159,13 +203,13 @@ void* find_next(const char* name) {
 #define WARPLD_LAUNCH(name)                                                                                   \
     WARPLD_INTERPOSE(name, (const void* kernel, dim3 grid, dim3 block, void** values, size_t shared, cudaStream_t stream), \
                      (kernel, grid, block, values, shared, stream)) {                                         \
-        return launch({grid, block, shared, stream}, [&] { return next_##name(kernel, grid, block, values, shared, stream); }); \
+        return launch(kernel, {grid, block, shared, stream}, [&] { return next_##name(kernel, grid, block, values, shared, stream); }); \
     }
 
 #define WARPLD_CONFIGURED_LAUNCH(name)                                                                        \
     WARPLD_INTERPOSE(name, (const cudaLaunchConfig_t* how, const void* kernel, void** values), (how, kernel, values)) { \
         auto call = [&] { return next_##name(how, kernel, values); };                                         \
-        return how ? launch({how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream}, call) : call(); \
+        return how ? launch(kernel, {how->gridDim, how->blockDim, how->dynamicSmemBytes, how->stream}, call) : call(); \
     }
 
 #define WARPLD_ALLOCATE(name, memory)                                                                         \
@@ -224,30 +268,92 @@ WARPLD_INTERPOSE(cudaHostRegister, (void* address, size_t size, unsigned flags),
 
 WARPLD_INTERPOSE(cudaDeviceReset, (), ()) {
     int device = 0;
-    if (state().has_started && cudaGetDevice(&device) == cudaSuccess && device == state().device) finish();
+    if (state().has_started && cudaGetDevice(&device) == cudaSuccess && device == state().device) finish(nullptr);
     return next_cudaDeviceReset();
 }
 
-bool sees_launches_and_allocations() { return next_cudaMalloc; }
-
-void register_and_end(void** handle) {
-    for (Exported* row = exported; row->name; ++row)
-        __cudaRegisterVar(handle, reinterpret_cast<char*>(row), const_cast<char*>(row->name), row->name, 0, row->size, 0, 0);
-    __cudaRegisterFatBinaryEnd(handle);
-
-    // If the program's calls do not come here, this is the only chance to start.
-    Dl_info here, runtime;
-    bool is_shared = dladdr(reinterpret_cast<void*>(register_and_end), &here) && dladdr(dlsym(RTLD_DEFAULT, "cudaMalloc"), &runtime);
-    if (is_shared && here.dli_fbase == runtime.dli_fbase && find_next("cudaMalloc")) {
-        next_cudaMalloc = reinterpret_cast<decltype(next_cudaMalloc)>(find_next("cudaMalloc"));
-        return;
+void add_module(void** handle, bool is_linked) {
+    state().modules.push_back({handle, is_linked, false, {}, {}});
+    for (size_t row = 0; row < mark_row + !is_linked; ++row) {
+        char* name = const_cast<char*>(exported[row].name);
+        __cudaRegisterVar(handle, &state().modules.back().twins[row], name, name, 0, exported[row].size, 0, 0);
     }
-    Inside inside;
-    start();
 }
 
-}  // namespace
-}  // namespace warpld
+bool is_known(void** handle) {
+    for (const Module& module : state().modules)
+        if (module.handle == handle) return true;
+    return false;
+}
+
+// nvcc's stubs make the next four calls. The result is not used where the runtime's function has none.
+WARPLD_INTERPOSE(__cudaRegisterFunction,
+                 (void** handle, const char* kernel, char* device, const char* name, int limit, void* thread, void* block, void* block_size, void* grid_size, int* warp),
+                 (handle, kernel, device, name, limit, thread, block, block_size, grid_size, warp)) {
+    Inside inside;
+    state().kernels.emplace(kernel, handle);
+    return next___cudaRegisterFunction(handle, kernel, device, name, limit, thread, block, block_size, grid_size, warp);
+}
+
+WARPLD_INTERPOSE(__cudaGetKernel, (void** found, const void* kernel), (found, kernel)) {
+    Inside inside;
+    cudaError_t status = next___cudaGetKernel(found, kernel);
+    auto known = state().kernels.find(kernel);
+    if (status == cudaSuccess && known != state().kernels.end()) state().kernels[*found] = known->second;
+    return status;
+}
+
+// The runtime looks a variable up only when it is used, so a module without these tools does not mind their names.
+WARPLD_INTERPOSE(__cudaRegisterFatBinaryEnd, (void** handle), (handle)) {
+    Inside inside;
+    if (exported[mark_row].name && !is_known(handle)) add_module(handle, false);
+    return next___cudaRegisterFatBinaryEnd(handle);
+}
+
+WARPLD_INTERPOSE(__cudaUnregisterFatBinary, (void** handle), (handle)) {
+    Inside inside;
+    if (is_known(handle)) finish(handle);
+    cudaError_t status = next___cudaUnregisterFatBinary(handle);
+    state().modules.remove_if([&](const Module& module) { return module.handle == handle; });
+    for (auto kernel = state().kernels.begin(); kernel != state().kernels.end();)
+        kernel = kernel->second == handle ? state().kernels.erase(kernel) : std::next(kernel);
+    return status;
+}
+
+// Where this code is, and where the program's calls of the runtime arrive.
+struct Places {
+    Dl_info here, runtime;
+    bool are_known = dladdr(reinterpret_cast<void*>(add_module), &here) && dladdr(dlsym(RTLD_DEFAULT, "cudaMalloc"), &runtime);
+};
+
+bool sees_launches_and_allocations() {
+    Places places;
+    return places.are_known && places.here.dli_fbase == places.runtime.dli_fbase && find_next("cudaMalloc");
+}
+
+// The calls may also arrive at another copy of this code, which then looks after all modules.
+__attribute__((constructor(101))) void warn_unless_reached() {
+    if (!exported[mark_row].name || sees_launches_and_allocations()) return;
+    Places places;
+    if (!places.are_known || !find_next("cudaMalloc")) {
+        fputs("warpld: tools get no results from code that was compiled without -rdc=true, since the program is not linked with -cudart=shared\n", stderr);
+    } else if (strstr(places.runtime.dli_fname, "libcudart") || !strncmp(places.runtime.dli_fname, "/proc/", 6)) {
+        fprintf(stderr, "warpld: tools get no results, since the CUDA runtime is loaded before them; run the program with LD_PRELOAD=%s\n", places.here.dli_fname);
+    }
+}
+
+#ifdef WARPLD_IN_LINK_STUB
+void register_and_end(void** handle) {
+    Inside inside;
+    add_module(handle, true);
+    __cudaRegisterFatBinaryEnd(handle);
+    // If the program's calls do not come here, this is the only chance to start.
+    if (!sees_launches_and_allocations()) start();
+}
 
 // nvcc's link stub calls it once all of the program's own variables are registered.
 #define __cudaRegisterFatBinaryEnd warpld::register_and_end
+#endif
+
+}  // namespace
+}  // namespace warpld

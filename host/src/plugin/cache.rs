@@ -16,6 +16,8 @@ pub struct Analyses {
     edits: u32,
     pub timed: OnceLock<Timed>,
     pub blocks: OnceLock<Vec<sass::Block>>,
+    /// Set once a pass has been told that the code cannot be moved.
+    pub why_immovable: OnceLock<String>,
 }
 
 #[derive(Default)]

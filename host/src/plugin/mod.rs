@@ -40,6 +40,8 @@ pub struct Pass {
     /// Those at which it runs again, if they are later than its place.
     pub repeats: Vec<Stage>,
     pub runs_per_function: bool,
+    /// Whether it has no meaning for a finished cubin.
+    pub needs_link: bool,
     pub options: Vec<Setting>,
     pub knobs: Vec<Setting>,
     pub required: Vec<Fact>,

@@ -181,6 +181,7 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         stages,
         repeats,
         runs_per_function,
+        needs_link: pass.flags & abi::PASS_NEEDS_LINK != 0,
         options: settings(pass.options)?,
         knobs: settings(pass.knobs)?,
         required: facts(pass.required),

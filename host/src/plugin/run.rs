@@ -7,7 +7,7 @@ use super::facts::FactStore;
 use super::view::View;
 use super::{Pass, Setting, Value, timed};
 use crate::base::diagnostics::{Failure, Outcome, Severity, catalogue, last_words};
-use crate::edit::{Applied, Editor};
+use crate::edit::{Applied, Edit, Editor};
 use crate::input::Loaded;
 use crate::link::explain::Locator;
 use crate::link::{Phase, Stage};
@@ -59,6 +59,13 @@ pub struct Memory {
     cache: Cache,
 }
 
+impl Memory {
+    /// Why a pass was told that it cannot move this function's code, if one was.
+    pub fn why_immovable(&self, function: FunctionId) -> Option<&str> {
+        self.cache.functions.get(function)?.why_immovable.get().map(String::as_str)
+    }
+}
+
 /// `outputs` exist at the final stage.
 pub fn run(
     invocation: &Invocation<'_>,
@@ -86,7 +93,17 @@ pub fn run(
             memory.facts.set(value, is_assumed, editor.ledger);
         }
     }
-    let edits: Applied<Vec<_>> = edits.into_iter().collect();
+    let mut edits: Applied<Vec<_>> = edits.into_iter().collect();
+    if let Ok(edits) = &mut edits {
+        if let Some(name) = editor.first_needing_link(edits) {
+            let text =
+                format!("The {} uses {name}, which needs a link, and this is a rewrite", pass.describe());
+            return Err(diagnostics.fatal(catalogue::NEEDS_LINK.with(text)));
+        }
+        if let Some(selection) = &editor.ledger.selection {
+            edits.retain(|edit| !matches!(edit, Edit::Code(id, _) if selection.leaves_out(*id)));
+        }
+    }
     edits.and_then(|edits| editor.apply(edits, invocation.replaces())).map_err(|refusal| {
         let text = format!("Refused an edit by the {}: {refusal}", pass.describe());
         diagnostics.fatal(catalogue::PASS_FAULT.with(text))
@@ -105,6 +122,8 @@ fn call_all(invocation: &Invocation<'_>, view: &View<'_, '_>, facts: &FactStore)
         let mut functions = view.live_functions().to_vec();
         if invocation.follows_up {
             functions.retain(|&id| view.ledger.is_changed(id));
+        } else if let Some(selection) = &view.ledger.selection {
+            functions.retain(|&id| selection.names(id));
         }
         // Libraries have few and large functions, and linked programs many small ones.
         view.loaded.workers.map(&functions, (functions.len() / SHARE).clamp(1, SHARE), |&id| call(Some(id)))

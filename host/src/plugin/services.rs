@@ -261,7 +261,7 @@ static SASS: abi::Sass = abi::Sass {
         })
     } else Array::EMPTY),
     why_immovable: service!(|call, function: u32| -> Bytes<'static> {
-        call.view.code(function).map(|code| call.lend_text(code.addresses().err().unwrap_or_default()))
+        call.view.why_immovable(function).map(|why| call.lend_text(why))
     } else Bytes::EMPTY),
     controls: array!(controls(id)),
     timings: service!(|call, function: u32| -> Array {

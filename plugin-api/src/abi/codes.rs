@@ -86,6 +86,13 @@ pub const IS_EDITED: u32 = 128;
 pub const IS_FOR_ANOTHER_CHIP: u32 = 256;
 /// It comes from an input or a variable that a pass has added, such as a tool's runtime.
 pub const IS_ADDED: u32 = 512;
+/// It is part of a finished cubin, so it cannot be discarded, and only a global variable can be moved.
+pub const IS_FIXED: u32 = 1024;
+/// Of a function: the user has chosen others to rewrite, so edits to its code have no effect.
+pub const IS_LEFT_OUT: u32 = 2048;
+
+/// A flag of a pass: it has no meaning for a finished cubin, so the host does not run it on one.
+pub const PASS_NEEDS_LINK: u32 = 1;
 
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.

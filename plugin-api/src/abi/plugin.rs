@@ -102,6 +102,8 @@ pub struct Pass<'a> {
     pub assumed: Array,
     /// Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
     pub repeats: u32,
+    /// `PASS_` flags.
+    pub flags: u32,
 }
 
 /// Describes a kind of message. Users name it `PASS.CODE`.

@@ -22,8 +22,11 @@ class Count : public warpld::Tool {
         if (warpld::read("count_executed", executed)) fprintf(stderr, "count: launch %d executed %llu instructions\n", ++launches, executed);
     }
 
-    int launches = 0;
+    // All modules count together.
+    static int launches;
 };
+
+int Count::launches;
 
 WARPLD_TOOL(Count)
 

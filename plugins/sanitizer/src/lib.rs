@@ -57,7 +57,8 @@ impl Pass for Sanitizer {
         hook("hooks.free"),
         hook("hooks.fabric_endpoint_has_counted_ops"),
     ])
-    .emits(&[MIXED_TOOLKITS, UNINSTRUMENTED, hooks::BAD_HOOK, hooks::IDLE_HOOK]);
+    .emits(&[MIXED_TOOLKITS, UNINSTRUMENTED, hooks::BAD_HOOK, hooks::IDLE_HOOK])
+    .needing_link();
 
     fn run(link: &Link<'_>) -> Result {
         let runtime = link.option("runtime").as_paths().unwrap_or_default();

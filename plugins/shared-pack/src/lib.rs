@@ -23,7 +23,8 @@ pub struct SharedPack;
 
 impl Pass for SharedPack {
     const INFO: Info =
-        Info::new("shared-pack", "Closes the gaps in nvlink's shared-memory layout", abi::STAGE_RESOURCES);
+        Info::new("shared-pack", "Closes the gaps in nvlink's shared-memory layout", abi::STAGE_RESOURCES)
+            .needing_link();
 
     fn run(link: &Link<'_>) -> Result {
         let mut variables: Vec<_> = link.shared_variables().with_ids().collect();

@@ -31,6 +31,8 @@ struct State {
     char* arena;
     // For each granule, the number of its block's first plus one.
     uint32_t* owners;
+    // How many of its bytes the kernels of all modules have asked for.
+    unsigned long long* arena_used;
     // Whether there may be good addresses that are not in `extents`. Only those near a known one are then reported.
     uint32_t is_incomplete;
 };
@@ -64,7 +66,6 @@ __device__ warpld::Channel<Finding> warpld_memcheck_findings;
 __device__ State warpld_memcheck_state;
 __device__ uint32_t warpld_memcheck_running[launch_slots];
 __device__ uint32_t warpld_memcheck_callers[thread_slots];
-__device__ unsigned long long warpld_memcheck_arena_used;
 }
 
 static __device__ __forceinline__ uint32_t& running_kernel() {
@@ -118,7 +119,7 @@ static __device__ __forceinline__ bool is_in_global(uint64_t address, uint32_t s
     Extent before = low ? state.extents[low - 1] : Extent{0, 0};
     if (holds(before.start, before.size, address, size)) return true;
     bool is_near = address < null_page || address - before.start < before.size + near;
-    return !is_near && (state.is_incomplete || !state.extents || warpld_memcheck_arena_used > arena_size);
+    return !is_near && (state.is_incomplete || !state.extents || *state.arena_used > arena_size);
 }
 
 // Null unless the address is in a block of the arena.
@@ -172,7 +173,7 @@ WARPLD_ACCESS_HOOK(warpld_memcheck_access) {
 extern "C" __device__ void* warpld_memcheck_malloc(size_t size) {
     const State& state = warpld_memcheck_state;
     if (!state.arena || size > arena_size) return malloc(size);
-    uint64_t bytes = ((size + granule - 1) / granule + 2) * granule, start = atomicAdd(&warpld_memcheck_arena_used, bytes);
+    uint64_t bytes = ((size + granule - 1) / granule + 2) * granule, start = atomicAdd(state.arena_used, bytes);
     if (start + bytes > arena_size) {
         if (start <= arena_size) report(arena_full, no_site, 0, 0, {});
         return malloc(size);
@@ -192,6 +193,7 @@ extern "C" __device__ void warpld_memcheck_free(void* pointer) {
 
 #else
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -202,6 +204,8 @@ namespace {
 
 // So many bytes of freed memory are held back.
 constexpr uint64_t most_held_back = 256 << 20;
+// Each allocation has so many bytes behind it in which nothing lies.
+constexpr uint64_t gap = 4096;
 
 struct Known {
     uint64_t size;
@@ -210,47 +214,41 @@ struct Known {
     bool is_freed;
 };
 
-class Memcheck : public warpld::Tool {
-  public:
-    Memcheck() { padding = 4096; }
+// What the program has in global memory. A pointer can go from one module to another, so all share this.
+struct Heap {
+    // Where each module that has started keeps its copy of `state`.
+    std::vector<void*> copies;
+    State state;
+    // How many extents the list on the device can hold.
+    size_t room = 0;
+    // The threads of receivers read `known` too.
+    std::mutex lock;
+    std::map<uint64_t, Known> known;
+    std::deque<uint64_t> held_back;
+    uint64_t held_bytes = 0;
 
-  private:
-    void start() override {
-        sites.load("warpld_memcheck_sites");
-        kernels.load("warpld_memcheck_kernels");
-        shared.load("warpld_memcheck_shared");
-        globals.load("warpld_memcheck_globals");
-        for (const warpld::Variable& variable : *globals)
-            known[variable.address] = {variable.size, std::string("'") + globals->text(variable.name) + "'", false};
-
+    void start() {
         const char* lenient = getenv("WARPLD_MEMCHECK_ALLOW_UNKNOWN");
         state = State();
         state.is_incomplete = !warpld::sees_launches_and_allocations() || (lenient && *lenient);
         if (!warpld::sees_launches_and_allocations())
             fputs("memcheck: the bounds of cudaMalloc's memory are not checked, since the program is not linked with -cudart=shared\n", stderr);
-        size_t owners_size = arena_size / granule * sizeof(uint32_t);
-        warpld::require(cudaMalloc(reinterpret_cast<void**>(&state.arena), arena_size + owners_size), "memcheck's arena");
+        size_t owners_size = arena_size / granule * sizeof(uint32_t), zeros = owners_size + sizeof *state.arena_used;
+        warpld::require(cudaMalloc(reinterpret_cast<void**>(&state.arena), arena_size + zeros), "memcheck's arena");
         state.owners = reinterpret_cast<uint32_t*>(state.arena + arena_size);
-        warpld::require(cudaMemset(state.owners, 0, owners_size), "memcheck's arena");
-        room = 0;
-        publish();
-        receiver.open("warpld_memcheck_findings", [this](const Finding& finding) { report(finding); });
+        state.arena_used = reinterpret_cast<unsigned long long*>(state.arena + arena_size + owners_size);
+        warpld::require(cudaMemset(state.owners, 0, zeros), "memcheck's arena");
+        room = 0, held_bytes = 0;
+        known.clear(), held_back.clear();
     }
 
-    void finish() override {
-        receiver.close();
-        known.clear(), held_back.clear(), held_bytes = 0;
+    void add(uint64_t address, uint64_t size, const std::string& name) {
+        std::lock_guard<std::mutex> guard(lock);
+        known[address] = {size, name, false};
     }
 
-    void allocated(void* address, size_t size, warpld::Memory) override {
-        {
-            std::lock_guard<std::mutex> guard(lock);
-            known[reinterpret_cast<uint64_t>(address)] = {size, "an allocation of " + std::to_string(size) + " bytes", false};
-        }
-        publish();
-    }
-
-    bool freeing(void* address, warpld::Memory memory) override {
+    // Returns whether the memory is held back.
+    bool release(void* address, warpld::Memory memory) {
         // Kernels that are still running may use it.
         cudaDeviceSynchronize();
         std::unique_lock<std::mutex> guard(lock);
@@ -262,10 +260,10 @@ class Memcheck : public warpld::Tool {
             return true;
         }
         bool is_held = memory != warpld::Memory::pinned && found->second.size <= most_held_back;
-        if (is_held) found->second.is_freed = true, held_back.push_back(found->first), held_bytes += found->second.size + padding;
+        if (is_held) found->second.is_freed = true, held_back.push_back(found->first), held_bytes += found->second.size + gap;
         else known.erase(found);
         for (; held_bytes > most_held_back; held_back.pop_front()) {
-            held_bytes -= known[held_back.front()].size + padding;
+            held_bytes -= known[held_back.front()].size + gap;
             known.erase(held_back.front());
             cudaFree(reinterpret_cast<void*>(held_back.front()));
         }
@@ -288,8 +286,49 @@ class Memcheck : public warpld::Tool {
         }
         cudaMemcpy(list, extents.data(), extents.size() * sizeof(Extent), cudaMemcpyHostToDevice);
         state.extents = static_cast<Extent*>(list), state.extent_count = extents.size();
-        warpld::write("warpld_memcheck_state", state);
+        for (void* copy : copies) cudaMemcpy(copy, &state, sizeof state, cudaMemcpyHostToDevice);
     }
+};
+
+// It is needed before the constructors of this file run, and after its destructors.
+Heap& heap() {
+    static Heap* only = new Heap;
+    return *only;
+}
+
+class Memcheck : public warpld::Tool {
+  public:
+    Memcheck() { padding = gap; }
+
+  private:
+    void start() override {
+        sites.load("warpld_memcheck_sites");
+        kernels.load("warpld_memcheck_kernels");
+        shared.load("warpld_memcheck_shared");
+        globals.load("warpld_memcheck_globals");
+        if (heap().copies.empty()) heap().start();
+        heap().copies.push_back(state = warpld::address_of("warpld_memcheck_state"));
+        for (const warpld::Variable& variable : *globals)
+            heap().add(variable.address, variable.size, std::string("'") + globals->text(variable.name) + "'");
+        heap().publish();
+        receiver.open("warpld_memcheck_findings", [this](const Finding& finding) { report(finding); });
+    }
+
+    void finish() override {
+        receiver.close();
+        heap().copies.erase(std::find(heap().copies.begin(), heap().copies.end(), state));
+    }
+
+    // Each module is told of each allocation, and one of them acts for all.
+    bool keeps_heap() const { return heap().copies.front() == state; }
+
+    void allocated(void* address, size_t size, warpld::Memory) override {
+        if (!keeps_heap()) return;
+        heap().add(reinterpret_cast<uint64_t>(address), size, "an allocation of " + std::to_string(size) + " bytes");
+        heap().publish();
+    }
+
+    bool freeing(void* address, warpld::Memory memory) override { return keeps_heap() && heap().release(address, memory); }
 
     static std::string relate(uint64_t address, uint64_t start, uint64_t size, const std::string& name) {
         if (address < start) return std::to_string(start - address) + " bytes before " + name;
@@ -304,10 +343,10 @@ class Memcheck : public warpld::Tool {
     // Sets `is_freed` if the address is within memory that has been freed.
     std::string place_in_global(uint64_t address, bool& is_freed) {
         if (address < null_page) return "through a null pointer";
-        std::lock_guard<std::mutex> guard(lock);
+        std::lock_guard<std::mutex> guard(heap().lock);
         std::string place = "outside all memory that the program is known to have";
-        uint64_t least = padding;
-        for (const auto& entry : known) {
+        uint64_t least = gap;
+        for (const auto& entry : heap().known) {
             uint64_t away = distance(address, entry.first, entry.second.size);
             if (away >= least) continue;
             least = away, place = relate(address, entry.first, entry.second.size, entry.second.name);
@@ -364,14 +403,7 @@ class Memcheck : public warpld::Tool {
     warpld::Copy<warpld::Kernel> kernels;
     warpld::Copy<warpld::Variable> shared, globals;
     warpld::Receiver<Finding> receiver;
-    State state;
-    // How many extents the list on the device can hold.
-    size_t room = 0;
-    // The receiver's thread reads `known` too.
-    std::mutex lock;
-    std::map<uint64_t, Known> known;
-    std::deque<uint64_t> held_back;
-    uint64_t held_bytes = 0;
+    void* state = nullptr;
     // Each kind of fault is reported once for each line and kernel.
     std::set<std::string> reported;
 };

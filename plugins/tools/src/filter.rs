@@ -54,9 +54,11 @@ impl Filter {
     }
 }
 
-/// Whether it is neither a tool's nor part of NVIDIA's device runtime, which uses memory that only the driver knows.
+/// Whether it is not a tool's, not left out by the user, and not part of NVIDIA's device runtime, which uses memory that
+/// only the driver knows.
 pub fn is_of_program(function: Function<'_>) -> bool {
-    !function.symbol().is_added() && !function.symbol().file().to_string().contains("libcudadevrt.a:")
+    let symbol = function.symbol();
+    !symbol.is_added() && !symbol.is_left_out() && !symbol.file().to_string().contains("libcudadevrt.a:")
 }
 
 /// The program's own live functions that pass the filter. It warns of those into which nothing can be inserted.
@@ -73,7 +75,10 @@ pub fn chosen<'l>(link: &'l Link<'_>, filter: &Filter) -> Result<Vec<Function<'l
             None => functions.push(function),
         }
     }
-    if filter.wanted.is_some() && !has_matched {
+    // Without -rdc the function may well be in another file, and the link then has no code at all.
+    let is_all_code =
+        link.live_functions().any(|function| is_of_program(function) && !function.symbol().is_fixed());
+    if filter.wanted.is_some() && !has_matched && is_all_code {
         return Err("no function of the program matches the option 'functions'".into());
     }
     if !functions.is_empty() && functions.iter().all(|function| function.frames(0).is_empty()) {

@@ -8,6 +8,7 @@ mod filter;
 mod instrument;
 mod memcheck;
 mod racecheck;
+mod subroutines;
 mod tables;
 mod tool;
 

@@ -98,7 +98,7 @@ fn spread_globals(link: &Link<'_>) {
 /// Moves each variable up by the gaps of all that start below it, so no two that were apart come to overlap.
 fn spread_shared(link: &Link<'_>) {
     let mut placements = link.placements();
-    placements.retain(|placement| placement.area == Area::Shared);
+    placements.retain(|placement| placement.area == Area::Shared && !placement.symbol.is_fixed());
     let mut aligns = BTreeMap::new();
     for placement in &placements {
         let align: &mut u64 = aligns.entry(placement.offset).or_default();

@@ -10,6 +10,8 @@ const HEADER_SIZE: usize = 8;
 /// From this architecture on, the system's part of shared memory comes before a kernel's own.
 const FIRST_WITH_RESERVED_SHARED: u32 = 90;
 const RESERVED_SHARED: u64 = 1024;
+/// Finished code need not name its shared variables, so a last row covers them all.
+const UNNAMED: &str = "<static variables>";
 
 enum Field {
     Number(u32),
@@ -65,11 +67,11 @@ impl Table {
         numbers.flat_map(u32::to_le_bytes).chain(self.texts.iter().copied()).collect()
     }
 
-    fn variable(&mut self, link: &Link<'_>, symbol: Symbol<'_>, address: u64, size: u64) {
+    fn variable(&mut self, name: &str, address: u64, size: u64) {
         self.start_row();
         self.long(address);
         self.long(size);
-        self.text(&link.demangle(symbol.name()));
+        self.text(name);
         self.number(0);
     }
 }
@@ -105,16 +107,20 @@ pub fn of_kernels(link: &Link<'_>) -> (Table, Table) {
     let (mut table, mut shared) = (Table::default(), Table::default());
     for function in kernels(link) {
         let (kernel, variables) = &by_function[&function.id()];
+        let has_unnamed = function.symbol().is_fixed();
         table.start_row();
         table.text(&link.demangle(function.name()));
         table.number(shared.count);
-        table.number(variables.len() as u32);
+        table.number(variables.len() as u32 + u32::from(has_unnamed));
         table.number(start as u32);
         table.number((start + kernel.shared.unwrap_or(0)) as u32);
         for variable in variables {
             if let Some(symbol) = link.symbol_with(SymbolId(variable.symbol)) {
-                shared.variable(link, symbol, start + variable.offset, variable.size);
+                shared.variable(&link.demangle(symbol.name()), start + variable.offset, variable.size);
             }
+        }
+        if has_unnamed {
+            shared.variable(UNNAMED, start, kernel.shared.unwrap_or(0));
         }
     }
     (table, shared)
@@ -135,7 +141,7 @@ pub fn of_globals(link: &Link<'_>) -> (Table, Vec<Pointer>) {
         let symbol = placement.symbol;
         if is_global_variable(symbol) && !symbol.is_added() {
             pointers.push(symbol.pointer_at(table.offset() as u64));
-            table.variable(link, symbol, 0, symbol.size());
+            table.variable(&link.demangle(symbol.name()), 0, symbol.size());
         }
     }
     (table, pointers)

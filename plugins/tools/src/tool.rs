@@ -10,6 +10,7 @@ use wildmatch::WildMatch;
 
 use crate::events::{self, Event, Occurrence};
 use crate::filter::{self, Filter};
+use crate::subroutines::Subroutines;
 use crate::tables::{self, Table};
 
 const UNSEEN: Descriptor<'static> = Descriptor::of(
@@ -115,7 +116,7 @@ impl Tool<'_> {
         let part_of_hooks = reach(hooks.values().copied());
         let kernel_rows: HashMap<_, _> =
             tables::kernels(link).into_iter().map(Function::id).zip(0..).collect();
-        let (mut sites, mut unseen) = (Table::default(), 0);
+        let (mut sites, mut unseen, subroutines) = (Table::default(), 0, Subroutines::find(link));
         let chosen: HashSet<_> = filter::chosen(link, &self.filter)?.into_iter().map(Function::id).collect();
         // A helper of the compiler's can serve both the program and a hook.
         for function in link.live_functions().filter(|function| !part_of_hooks.contains(&function.id())) {
@@ -131,6 +132,7 @@ impl Tool<'_> {
                 link,
                 function,
                 name: link.demangle(function.name()),
+                subroutines: &subroutines,
                 origins: function.origins(),
                 words: function.words().to_vec(),
                 kernel: kernel_rows.get(&function.id()).copied().unwrap_or(abi::NONE),
@@ -179,6 +181,7 @@ struct SiteWriter<'l> {
     link: &'l Link<'l>,
     function: Function<'l>,
     name: String,
+    subroutines: &'l Subroutines,
     origins: Vec<Option<u32>>,
     words: Vec<abi::Word>,
     kernel: u32,
@@ -198,9 +201,13 @@ impl SiteWriter<'_> {
         let inlined = frame
             .filter(|frame| !frame.inlined.get().is_empty())
             .map(|frame| self.link.demangle(frame.inlined));
+        let subroutine = self
+            .subroutines
+            .at(self.function, index)
+            .map(|(_, name)| self.link.demangle(abi::Bytes::new(name.as_bytes())));
 
         let number = sites.start_row();
-        sites.text(inlined.as_ref().unwrap_or(&self.name));
+        sites.text(inlined.or(subroutine).as_ref().unwrap_or(&self.name));
         sites.text(&frame.map(|frame| frame.file.to_string()).unwrap_or_default());
         sites.text(&self.link.print(self.words[index as usize], origin));
         sites.number(frame.map_or(0, |frame| frame.line));

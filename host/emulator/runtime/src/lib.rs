@@ -69,6 +69,8 @@ pub struct Report {
     pub was_used: bool,
     /// One for each process that was stopped.
     pub failures: Vec<Failure>,
+    /// Whether it has loaded code with tools whose host code it lacks.
+    pub lacks_host_code: bool,
     /// By each kernel's name as the source spells it.
     pub kernels: BTreeMap<String, Totals>,
     /// How often each file and line has run, if the settings ask for that.

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use cubin::Arch;
 use cubin::fatbin::{self, Kind};
+use cubin::stamp::HOST_MARK;
 use emulator::{Chip, Fault, Module, Variable};
 
 use crate::Failure;
@@ -152,6 +153,13 @@ impl Session<'_> {
         let cubin = self.modules.image(handle)?.cubin_for(chip)?;
         let (device, program) = self.both()?;
         let module = Rc::new(device.load(&cubin, &mut |size| program.share(size)).map_err(unloadable)?);
+        let is_registered = |mark: &Vec<u8>| {
+            self.modules.variables.values().any(|known| known.module == handle && known.name == *mark)
+        };
+        if module.variables.keys().any(|name| name.starts_with(HOST_MARK.as_bytes()) && !is_registered(name))
+        {
+            self.report.lock().lacks_host_code = true;
+        }
         let image = self.modules.image(handle)?;
         image.loaded = Some(module.clone());
         for (name, pointer) in image.managed.clone() {

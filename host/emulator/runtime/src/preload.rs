@@ -1,11 +1,15 @@
 //! Gets the stand-in library into a program.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cubin::container::Container;
+use cubin::stamp::TOOL_LIBRARY_SUFFIX;
 use object::{Object, ObjectSymbol};
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -26,9 +30,32 @@ pub fn shared_file() -> io::Result<(File, String)> {
     Ok((file, path))
 }
 
+/// The libraries with tools' host code that a rewritten program loads. They have to come before the runtime.
+fn tool_libraries(program: &Path) -> Vec<PathBuf> {
+    let image = std::fs::read(program).unwrap_or_default();
+    let needed =
+        Container::parse(&image).and_then(|file| file.needed_libraries()).ok().flatten().unwrap_or_default();
+    let names = needed.into_iter().filter(|name| name.ends_with(TOOL_LIBRARY_SUFFIX.as_bytes()));
+    let program = program.canonicalize().unwrap_or_default();
+    let paths = names
+        .filter_map(|name| Some(program.with_file_name(OsStr::from_bytes(name.strip_prefix(b"$ORIGIN/")?))));
+    // The loader says so if one is missing.
+    paths.filter(|path| path.is_file()).collect()
+}
+
 /// The files must outlive the program. A preloaded library wins even over a path that the program has built in.
 pub fn add_libraries(command: &mut Command) -> io::Result<Vec<File>> {
     let (mut files, mut list) = (Vec::new(), std::env::var_os("LD_PRELOAD").unwrap_or_default());
+    for path in tool_libraries(command.get_program().as_ref()) {
+        let file = File::open(path)?;
+        list.push(format!(
+            "{}/proc/{}/fd/{}",
+            if list.is_empty() { "" } else { ":" },
+            std::process::id(),
+            file.as_raw_fd()
+        ));
+        files.push(file);
+    }
     for library in LIBRARIES {
         let (mut file, path) = shared_file()?;
         file.write_all(library)?;

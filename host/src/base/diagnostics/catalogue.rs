@@ -83,6 +83,17 @@ catalogue! {
     PASS_ERROR = Error "pass-error",
         "A pass has failed or has found an error. Its own documentation says what to change.",
         cure: "change what the pass objects to, or leave the pass out";
+    NEEDS_LINK = Fatal "needs-link",
+        "Finished code has the offsets of its shared and constant data built in, and its functions stay where they are. So a pass can \
+         add to it and edit its instructions, but only a link can move, drop or choose among its parts.",
+        cure: "compile with -rdc=true and run the pass in the link, or leave the pass out";
+    NOT_REACHED = Warning "not-reached",
+        "The pipeline has work to do, and some device code stays as the compiler made it. The message says how many \
+         functions that is, and why.";
+    PTX_REMAINS = Warning "ptx-remains",
+        "Passes change machine code. A GPU for which the file has none compiles the embedded PTX, and so runs the \
+         kernels without the passes.",
+        cure: "remove the PTX with warpld rewrite --remove-ptx, or compile with -gencode arch=compute_XY,code=sm_XY";
     PASS_FAULT = Fatal "pass-fault",
         "A pass broke a rule of the plugin ABI, or asked for an edit that would make the cubin wrong. \
          Report it to the plugin's author.",

@@ -105,6 +105,21 @@ impl Diagnostics<'_> {
         }
     }
 
+    /// Runs `work` with diagnostics of the same policy, and returns their messages in place of showing them.
+    pub fn held_back<R>(&self, work: impl FnOnce(&Diagnostics<'_>) -> R) -> (R, Vec<Message>) {
+        let messages = Mutex::new(Vec::new());
+        let keep =
+            |message: &Message| messages.lock().unwrap_or_else(PoisonError::into_inner).push(message.clone());
+        let inner = Diagnostics {
+            policy: self.policy.clone(),
+            callback: Some(&keep),
+            ..Diagnostics::new(self.renderer)
+        };
+        let result = work(&inner);
+        inner.report_omissions();
+        (result, messages.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// Shows messages that other diagnostics with the same policy have held back.
     pub fn replay(&self, messages: &[Message]) {
         for message in messages {

@@ -42,7 +42,7 @@ impl<'r> Step<'r> {
         }
     }
 
-    fn invocation(&self) -> Option<&Invocation<'r>> {
+    pub fn invocation(&self) -> Option<&Invocation<'r>> {
         match self {
             Self::Phase(_) => None,
             Self::Pass(invocation) => Some(invocation),
@@ -70,31 +70,14 @@ impl Pipeline {
         Ok(steps)
     }
 
-    /// The steps that a finished cubin goes through: those that find its code, and the passes of the code stage.
-    pub(super) fn steps_of_rewrite(&self) -> Result<Vec<Step<'_>>, Diagnostic> {
-        let config = &self.config;
-        let mut steps = Vec::new();
-        for step in self.steps()? {
-            if matches!(step, Step::Phase(Phase::Resolve | Phase::Prune)) || step.stage() == Stage::Code {
-                steps.push(step);
-                continue;
-            }
-            if step.invocation().is_none() {
-                continue;
-            }
-            let mut asked_for = config.passes.iter().chain(&config.added).chain(&config.replace);
-            if let Some(name) = asked_for.find(|name| name.value == step.name()) {
-                let (pass, stage) = (step.name(), step.stage());
-                let text =
-                    format!("'{pass}' runs at the {stage} stage, and a rewrite has only the code stage");
-                return Err(name.origin.error(text));
-            }
-        }
-        for name in config.assignments.iter().filter_map(|assignment| assignment.pass.as_ref()) {
-            if !steps.iter().any(|step| step.name() == name.value) {
-                return Err(name
-                    .origin
-                    .error(format!("'{}' needs a link, and this is a rewrite", name.value)));
+    /// The steps that a finished cubin goes through. An error names a pass that needs a link, or a fault of the pipeline.
+    pub fn steps_of_rewrite(&self) -> Result<Vec<Step<'_>>, Diagnostic> {
+        let mut steps = self.steps()?;
+        steps.retain(|step| !step.invocation().is_some_and(|invocation| self.is_idle(invocation)));
+        for invocation in steps.iter().filter_map(Step::invocation) {
+            if invocation.pass.needs_link || invocation.replaces().is_some() {
+                let text = format!("'{}' needs a link, and this is a rewrite", invocation.pass.name);
+                return Err(catalogue::NEEDS_LINK.with(text));
             }
         }
         Ok(steps)
@@ -105,18 +88,20 @@ impl Pipeline {
         FollowUp::new(&self.config, &self.registry).rescheduling()
     }
 
-    /// Whether any pass is at work. A default pass changes nothing until it is given an option.
+    /// A default pass changes nothing until it is given an option.
+    fn is_idle(&self, invocation: &Invocation<'_>) -> bool {
+        invocation.pass.file.is_none()
+            && invocation.options.iter().all(Option::is_none)
+            && self.config.is_default(&invocation.pass.name)
+    }
+
+    /// Whether any pass is at work.
     pub fn has_work(&self, steps: &[Step<'_>]) -> bool {
-        let is_idle = |invocation: &Invocation<'_>| {
-            invocation.pass.file.is_none()
-                && invocation.options.iter().all(Option::is_none)
-                && self.config.is_default(&invocation.pass.name)
-        };
-        !steps.iter().filter_map(Step::invocation).all(is_idle)
+        !steps.iter().filter_map(Step::invocation).all(|invocation| self.is_idle(invocation))
     }
 
     /// A warning for each plugin that has been loaded to no effect.
-    pub(super) fn unused_plugins(&self, steps: &[Step<'_>]) -> Vec<Diagnostic> {
+    pub fn unused_plugins(&self, steps: &[Step<'_>]) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         for plugin in &self.config.plugins {
             let passes = self.registry.passes.iter().filter(|pass| pass.file.as_ref() == Some(&plugin.value));

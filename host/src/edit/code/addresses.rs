@@ -6,6 +6,7 @@ use cubin::offsets;
 use sass::form::{Kind, Number};
 use sass::{File, Flow, Graph, Instruction, RegisterSet, SIZE};
 
+use super::pointers::is_pointer_call;
 use crate::model::{Code, Role, SectionId, SymbolKind, index_at, offset_of};
 
 /// What a number in an instruction stands for. Each holds the index of an instruction.
@@ -29,10 +30,11 @@ pub struct Operand {
     pub origin: Option<u64>,
 }
 
-/// A jump table in a constant bank.
+/// A table of offsets in a constant bank, for jumps or for calls.
 pub struct Table {
     pub section: SectionId,
     pub offset: usize,
+    pub entry_size: usize,
     pub targets: Vec<u32>,
 }
 
@@ -88,10 +90,9 @@ impl Code<'_, '_> {
                 format!("at offset {:#x}, '{}' {why}", offset_of(index), instruction.text(offset_of(index)))
             })?);
         }
-        Ok(Addresses {
-            operands,
-            tables: self.find_tables(tables.into_iter().map(|(_, targets)| targets).collect())?,
-        })
+        let mut tables = self.find_tables(tables.into_iter().map(|(_, targets)| targets).collect())?;
+        tables.extend(self.pointer_table()?);
+        Ok(Addresses { operands, tables })
     }
 
     fn operands_of(
@@ -124,24 +125,14 @@ impl Code<'_, '_> {
         let target = offset
             .filter(|&offset| offset.is_multiple_of(SIZE) && offset <= offset_of(self.instructions.len()));
         let target = (target.ok_or("refers to a place outside the function")? / SIZE) as usize;
-        let through_register = || {
-            instruction
-                .atoms()
-                .iter()
-                .filter_map(|atom| atom.register(instruction.word))
-                .any(|used| !used.file.is_predicate())
-        };
         match instruction.flow() {
-            Flow::Call if through_register() => {
-                Err("calls through a pointer, and such pointers are offsets that nothing marks".into())
-            }
-            Flow::Call if self.is_entry(target) => {
+            Flow::Call if is_pointer_call(instruction) || self.is_entry(target) => {
                 let mut operands = vec![relative(number, Meaning::Entry(target), 0)];
                 operands.extend(self.return_address(index, is_relocated)?);
                 Ok(operands)
             }
             // ptxas also uses a call for a plain jump.
-            Flow::Call if self.moves(index, index + 1, is_relocated).next().is_some() => {
+            Flow::Call if !self.moves(self.before(index), index + 1, is_relocated).is_empty() => {
                 Err("calls code that has no symbol".into())
             }
             Flow::Return if target == 0 => Ok(vec![relative(number, Meaning::Entry(0), 0)]),
@@ -166,7 +157,9 @@ impl Code<'_, '_> {
             moved_constant(self.instructions[index])
                 .is_some_and(|(_, value)| value == offset_of(call + 1).into())
         };
-        !self.before(call).any(returns) && !self.is_entry(target as usize)
+        !is_pointer_call(self.instructions[call])
+            && !self.before(call).any(returns)
+            && !self.is_entry(target as usize)
     }
 
     fn is_entry(&self, index: usize) -> bool {
@@ -180,25 +173,60 @@ impl Code<'_, '_> {
         })
     }
 
-    /// The instructions before `call` in its straight run of code, the nearest first.
-    fn before(&self, call: usize) -> impl Iterator<Item = usize> {
-        (0..call).rev().take_while(|&index| {
-            self.instructions[index].flow() != Flow::Call && self.instructions[index].falls_through()
-        })
+    fn is_inserted(&self, index: usize) -> bool {
+        self.program.functions[self.id].is_inserted.get(index) == Some(&true)
     }
 
-    /// Those among them that move the offset of instruction `target` into a register.
+    fn ends_run(&self, index: usize) -> bool {
+        self.instructions[index].flow() == Flow::Call || !self.instructions[index].falls_through()
+    }
+
+    /// The compiler's instructions before `call` in its straight run of code, the nearest first. What passes have inserted
+    /// leaves the values in use as they are, so it is passed over.
+    pub(super) fn before(&self, call: usize) -> impl Iterator<Item = usize> + Clone {
+        (0..call).rev().filter(|&index| !self.is_inserted(index)).take_while(|&index| !self.ends_run(index))
+    }
+
+    /// The compiler's instructions from `start` on.
+    fn from(&self, start: usize) -> impl Iterator<Item = usize> {
+        (start..self.instructions.len()).filter(|&index| !self.is_inserted(index))
+    }
+
+    /// Those among `candidates` that move the offset of instruction `target` into a register.
     fn moves(
         &self,
-        call: usize,
+        candidates: impl Iterator<Item = usize>,
         target: usize,
         is_relocated: &[bool],
-    ) -> impl Iterator<Item = (usize, &'static Number)> {
-        self.before(call).filter(|&index| !is_relocated[index]).filter_map(move |index| {
-            moved_constant(self.instructions[index])
-                .filter(|&(_, value)| value == offset_of(target).into())
-                .map(|(number, _)| (index, number))
-        })
+    ) -> Vec<(usize, &'static Number)> {
+        let mut found = Vec::new();
+        for index in candidates.filter(|&index| !is_relocated[index]) {
+            if let Some((number, value)) = moved_constant(self.instructions[index])
+                && value == offset_of(target).into()
+            {
+                found.push((index, number));
+            }
+        }
+        found
+    }
+
+    /// Those that give `call` its return address. A constant that happens to be equal is told apart by being used before.
+    fn return_moves(
+        &self,
+        run: impl Iterator<Item = usize> + Clone,
+        call: usize,
+        is_relocated: &[bool],
+    ) -> Vec<(usize, &'static Number)> {
+        let mut found = self.moves(run.clone(), call + 1, is_relocated);
+        found.retain(|&(index, _)| {
+            let (register, mut touched) = (self.instructions[index].registers().1, RegisterSet::default());
+            for later in run.clone().take_while(|&later| later > index) {
+                let (reads, writes) = self.instructions[later].registers();
+                touched = touched.union(reads).union(writes);
+            }
+            register.without(touched) == register
+        });
+        found
     }
 
     /// The move that gives a call its return address. `None` if a relocation or `LEPC` does.
@@ -218,15 +246,13 @@ impl Code<'_, '_> {
         if by_relocation || self.before(call).any(by_lepc) {
             return Ok(None);
         }
-        // A constant that happens to be equal is told apart by being used before the call.
-        let is_untouched = |&(index, _): &(usize, _)| {
-            let register = self.instructions[index].registers().1;
-            let touched = self.instructions[index + 1..call].iter().map(|later| later.registers());
-            register.without(
-                touched.fold(RegisterSet::default(), |all, (reads, writes)| all.union(reads).union(writes)),
-            ) == register
-        };
-        match self.moves(call, call + 1, is_relocated).filter(is_untouched).collect::<Vec<_>>()[..] {
+        let mut moves = self.return_moves(self.before(call), call, is_relocated);
+        if moves.is_empty() {
+            // A pass may have taken the move out and put it back elsewhere.
+            let whole_run = (0..call).rev().take_while(|&index| !self.ends_run(index));
+            moves = self.return_moves(whole_run, call, is_relocated);
+        }
+        match moves[..] {
             [(instruction, number)] => {
                 Ok(Some(Operand { instruction, number, meaning: Meaning::Return(call), origin: None }))
             }
@@ -242,22 +268,21 @@ impl Code<'_, '_> {
             address.without(later.registers().0) != address
                 && !later.text(0).split(' ').take(2).any(|word| word == "MOV" || word.starts_with("IMAD.MOV"))
         };
-        let call =
-            (lepc..self.instructions.len()).find(|&index| self.instructions[index].flow() == Flow::Call);
+        let call = self.from(lepc).find(|&index| self.instructions[index].flow() == Flow::Call);
         call.is_some_and(|call| {
-            !self.instructions[lepc + 1..call].iter().any(computes)
+            let mut between = self.from(lepc + 1).take_while(|&index| index < call);
+            !between.any(|index| computes(&self.instructions[index]))
                 && matches!(self.return_address(call, is_relocated), Ok(None))
         })
     }
 
     /// Before sm_90, a return address is that of an `LEPC` plus the difference of two offsets.
     fn computed_return(&self, lepc: usize, is_relocated: &[bool]) -> Found<Vec<Operand>> {
-        let call =
-            (lepc..self.instructions.len()).find(|&index| self.instructions[index].flow() != Flow::Next);
+        let call = self.from(lepc).find(|&index| self.instructions[index].flow() != Flow::Next);
         let call = call
             .filter(|&call| self.instructions[call].flow() == Flow::Call)
             .ok_or("takes an address that is not for a call")?;
-        let only = |target, meaning| match self.moves(call, target, is_relocated).collect::<Vec<_>>()[..] {
+        let only = |target, meaning| match self.moves(self.before(call), target, is_relocated)[..] {
             [(instruction, number)] => Ok(Operand { instruction, number, meaning, origin: None }),
             _ => Err("has no return address that can be told from other constants".to_owned()),
         };
@@ -295,6 +320,7 @@ impl Code<'_, '_> {
                 tables.extend(found.into_iter().map(|offset| Table {
                     section,
                     offset,
+                    entry_size: size_of::<u32>(),
                     targets: targets.clone(),
                 }));
             }
@@ -326,10 +352,14 @@ impl Code<'_, '_> {
             .any(|instruction| instruction.flow() == Flow::Call && instruction.has(".ABS"))
     }
 
-    /// Its control flow, with the targets of its jump tables.
+    /// Its control flow, with the targets of its tables.
     pub fn graph(&self) -> Graph {
         let tables = offsets::jump_tables(self.program.functions[self.id].records());
+        let pointers = self.pointer_table().ok().flatten();
         let targets = |branch: usize| {
+            if is_pointer_call(self.instructions[branch]) {
+                return Some(pointers.as_ref()?.targets.iter().copied().map(index_at).collect());
+            }
             let (_, targets) = tables.iter().find(|&&(offset, _)| index_at(offset) == branch)?;
             Some(targets.iter().copied().map(index_at).collect())
         };

@@ -176,8 +176,8 @@ impl<'c, 'a> Checker<'c, 'a> {
     ) -> Applied<Relocation<SymbolId>> {
         let id = self.link.resolution.of(relocation.symbol);
         let symbol = &self.link.program.symbols[id];
-        if self.link.finished.is_some() {
-            return Err("has a relocation, which needs a link, and this is a rewrite".into());
+        if self.link.finished.is_some() && self.link.format.is_relocatable {
+            return Err("has a relocation, which in relocatable code needs a link".into());
         }
         if !has_field(new, relocation.kind) {
             return Err(format!("has no field for the relocation {}", relocation.kind));

@@ -14,6 +14,7 @@ mod calls;
 mod check;
 mod declare;
 mod plan;
+mod pointers;
 mod references;
 mod registers;
 mod scratch;
@@ -291,6 +292,9 @@ impl Editor<'_, '_> {
         let mut moved = None;
         if let Some(derived) = edited.derived {
             history.edits += 1;
+            if let Some(origins) = &derived.origins {
+                function.is_inserted = origins.iter().map(Option::is_none).collect();
+            }
             history.origins = derived.origins.or(history.origins.take());
             (history.spill_slots, moved) = (derived.spill_slots, derived.moved);
             if derived.attributes != function.records().bytes() {

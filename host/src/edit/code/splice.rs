@@ -188,8 +188,10 @@ impl Code<'_, '_> {
         }
         let mut tables = Vec::new();
         for table in &addresses.tables {
-            let entries =
-                table.targets.iter().flat_map(|&target| self.label(&map, target).to_le_bytes()).collect();
+            let mut entries = Vec::new();
+            for &target in &table.targets {
+                entries.extend(&u64::from(self.label(&map, target)).to_le_bytes()[..table.entry_size]);
+            }
             tables.push(MovedTable { section: table.section, offset: table.offset, entries });
         }
         let attributes = self.moved_attributes(&map, &is_removed)?;

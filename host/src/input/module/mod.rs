@@ -58,8 +58,10 @@ pub fn read_finished<'a>(
     reader.symbols()?;
     let module = reader.tables(name)?;
     reader.complete_call_graph();
+    reader.complete_variables();
     reader.program.modules.push(module);
-    Ok((reader.program, Finished { sections: reader.section_ids }))
+    let finished = reader.finished();
+    Ok((reader.program, finished))
 }
 
 struct Reader<'r, 'a> {

@@ -64,9 +64,12 @@ fn pool_owners(link: &Pruned<'_, '_>) -> Vec<FunctionId> {
 
 /// Copies each callee's pool into the banks of its kernels, past whatever any of them holds already.
 pub fn place_pools<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>) {
+    place_pools_of(link, layout, &pool_owners(link));
+}
+
+pub fn place_pools_of<'a>(link: &Pruned<'_, 'a>, layout: &mut Layout<'a>, owners: &[FunctionId]) {
     let (program, live) = (&link.program, &link.live);
-    let owners = pool_owners(link);
-    for (&owner, kernels) in owners.iter().zip(live.graph.kernels_reaching(&live.kernels, &owners)).rev() {
+    for (&owner, kernels) in owners.iter().zip(live.graph.kernels_reaching(&live.kernels, owners)).rev() {
         let parts: Vec<_> = pools(link, owner).collect();
         if program.functions[owner].pool.is_none() {
             // Only copies that lost have pools. nvlink leaves these in a section that no kernel reads.

@@ -45,12 +45,14 @@ pub fn warn_of_fixed_offsets(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
     }
 }
 
-pub fn check_limits(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
-    let (arch, diagnostics, explainer) = (link.options.arch, link.diagnostics, Explainer::new(link));
+fn sizes(size: u64, limit: u64) -> String {
+    format!("({size:#x} bytes, {limit:#x} max)")
+}
+
+pub fn check_banks(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
+    let (diagnostics, explainer) = (link.diagnostics, Explainer::new(link));
     let name = |kernel| link.program.function_symbol(kernel).text();
-    let limits_shared = !link.format.is_relocatable && !link.options.extended_shared;
     for &OutputSection { role, size, .. } in &layout.sections {
-        let sizes = |size: u64, limit: u64| format!("({size:#x} bytes, {limit:#x} max)");
         match role {
             Role::UserConstants if size > BANK_SIZE => {
                 let text = format!("File uses too much global constant data {}", sizes(size, BANK_SIZE));
@@ -68,20 +70,29 @@ pub fn check_limits(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
                     explainer.bank_too_large(error, kernel, role == Role::Pool(kernel))
                 });
             }
-            Role::KernelShared(kernel)
-                if limits_shared && size > arch.shared_limit() + arch.reserved_shared() =>
-            {
-                let size = size - arch.reserved_shared();
-                let text = format!(
-                    "Entry function '{}' uses too much shared data {}",
-                    name(kernel),
-                    sizes(size, arch.shared_limit())
-                );
-                diagnostics.emit_explained(catalogue::TOO_MUCH_SHARED.with(text), |error| {
-                    explainer.too_much_shared(error, kernel, size, &layout.shared)
-                });
-            }
             _ => {}
+        }
+    }
+}
+
+pub fn check_shared(link: &Pruned<'_, '_>, layout: &Layout<'_>) {
+    if link.format.is_relocatable || link.options.extended_shared {
+        return;
+    }
+    let (arch, explainer) = (link.options.arch, Explainer::new(link));
+    for &OutputSection { role, size, .. } in &layout.sections {
+        let size = size.saturating_sub(arch.reserved_shared());
+        if let Role::KernelShared(kernel) = role
+            && size > arch.shared_limit()
+        {
+            let name = link.program.function_symbol(kernel).text();
+            let text = format!(
+                "Entry function '{name}' uses too much shared data {}",
+                sizes(size, arch.shared_limit())
+            );
+            link.diagnostics.emit_explained(catalogue::TOO_MUCH_SHARED.with(text), |error| {
+                explainer.too_much_shared(error, kernel, size, &layout.shared)
+            });
         }
     }
 }

@@ -4,6 +4,7 @@
 mod banks;
 mod checks;
 mod decision;
+mod finished;
 mod fixed;
 mod order;
 pub mod shared;
@@ -187,6 +188,9 @@ impl<'a> Layout<'a> {
 
 /// If a pass has moved or discarded variables, [`variables::rearrange`] must have run.
 pub fn run<'a>(link: &Pruned<'_, 'a>, decision: &Decision) -> Layout<'a> {
+    if let Some(finished) = &link.finished {
+        return finished::run(link, finished);
+    }
     let program = &link.program;
     let mut layout = Layout::empty(program);
     layout.by_owner.reserve(program.functions.len());
@@ -217,7 +221,8 @@ pub fn run<'a>(link: &Pruned<'_, 'a>, decision: &Decision) -> Layout<'a> {
     if link.format.has_capsule {
         place_twins(link, &mut layout);
     }
-    checks::check_limits(link, &layout);
+    checks::check_banks(link, &layout);
+    checks::check_shared(link, &layout);
     checks::warn_of_fixed_offsets(link, &layout);
     layout
 }

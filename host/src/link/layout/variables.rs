@@ -22,7 +22,7 @@ use crate::model::{Program, Role, Section, SectionId, SymbolId, SymbolKind};
 /// What messages call the module of the new sections.
 const MODULE_NAME: &str = "<rearranged variables>";
 
-fn area_of(program: &Program<'_>, id: SymbolId) -> Option<Area> {
+pub(super) fn area_of(program: &Program<'_>, id: SymbolId) -> Option<Area> {
     if program.symbols[id].home == Home::Common {
         return Some(Area::Zeros);
     }
@@ -31,7 +31,7 @@ fn area_of(program: &Program<'_>, id: SymbolId) -> Option<Area> {
 }
 
 /// A cubin does not record it. It is at most what the variable has been given, so that is kept.
-fn alignment(program: &Program<'_>, id: SymbolId) -> u64 {
+pub(super) fn alignment(program: &Program<'_>, id: SymbolId) -> u64 {
     let symbol = &program.symbols[id];
     match symbol.home {
         Home::Section(section) => 1 << (symbol.value | program.sections[section].align).trailing_zeros(),
@@ -41,6 +41,9 @@ fn alignment(program: &Program<'_>, id: SymbolId) -> u64 {
 
 /// Where the global and constant variables that stay are going to be.
 pub(super) fn placements(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Placement> {
+    if let Some(finished) = &link.finished {
+        return super::finished::placements(link, finished);
+    }
     let program = &link.program;
     let mut built_in = Layout::empty(program);
     place_data(link, &mut built_in);

@@ -49,8 +49,10 @@ pub fn run(link: &Resolved<'_, '_>, decision: &Decision) -> Live {
         explain::why_live(link, name);
     }
     warn_of_uncalled_addresses(link);
-    if !link.format.is_relocatable && link.finished.is_none() {
+    if !link.format.is_relocatable {
         report_undefined(link, decision);
+    }
+    if !link.format.is_relocatable && link.finished.is_none() {
         cautions::warn(link);
     }
     live
@@ -123,7 +125,10 @@ fn roots(link: &Resolved<'_, '_>, patterns: Option<&[Vec<u8>]>, decision: &Decis
         let symbol = &program.symbols[id];
         let may_be_launched =
             symbol.flags.is_kernel() && filter.as_ref().is_none_or(|filter| filter.matches(symbol.name));
-        let is_root = keeps_dead_code || symbol.address_taken_as.is_some() || may_be_launched;
+        let is_root = keeps_dead_code
+            || link.is_fixed(symbol.module)
+            || symbol.address_taken_as.is_some()
+            || may_be_launched;
         if is_root && !decision.discards(program, id) {
             roots.extend(program.function_of(id));
         }
@@ -150,7 +155,7 @@ fn report_undefined(link: &Pruned<'_, '_>, decision: &Decision) {
     let program = &link.program;
     let is_missing = |&id: &SymbolId| {
         let symbol = &program.symbols[id];
-        if symbol.is_defined() {
+        if symbol.is_defined() || link.is_fixed(symbol.module) {
             return false;
         }
         let is_unused = decision.redirected.contains(&id) || decision.discarded.contains(&id);

@@ -18,7 +18,7 @@ pub fn add_patches(link: &LaidOut<'_, '_>, fixups: &mut Patches<'_>, image: Imag
         return;
     }
     rebase_inlined_names(link, fixups);
-    if link.format.has_capsule && !link.format.is_relocatable {
+    if link.format.has_capsule && !link.format.is_relocatable && link.finished.is_none() {
         clear_unused_registers(link, fixups);
     }
 }

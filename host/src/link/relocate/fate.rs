@@ -43,6 +43,14 @@ impl Site<'_, '_> {
         let Self { link, section, image } = *self;
         let program = &link.program;
         let target = link.resolution.of(relocation.symbol);
+        if let Some(finished) = link.finished.as_ref().filter(|_| link.is_fixed(section.module)) {
+            // Only those that passes have inserted into its code are still open.
+            let is_inserted = matches!(section.role, Role::Code(_))
+                && !finished.left_to_driver.contains(&(relocation.kind, relocation.symbol));
+            if !is_inserted || link.format.is_relocatable {
+                return Ok(Fate::Kept(*relocation, None));
+            }
+        }
         let is_debug = matches!(section.role, Role::Debug(_));
         if is_debug && self.describes_loser(relocation) {
             return Ok(Fate::Dropped);

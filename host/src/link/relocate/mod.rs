@@ -68,7 +68,9 @@ impl Lists {
 pub fn run<'a>(link: &LaidOut<'_, 'a>) -> AllFixups<'a> {
     let sections: Vec<_> = link.program.sections.indices().collect();
     let mut all = AllFixups(Default::default());
-    for &image in link.format.images() {
+    // A finished cubin either keeps its capsule as it is, or loses it.
+    let images = if link.finished.is_some() { &[Image::Sass] } else { link.format.images() };
+    for &image in images {
         // Past a limit, offsets overflow their fields, and each would only repeat that error.
         if link.diagnostics.has_errors() {
             break;

@@ -46,6 +46,15 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(&cache.functions[self.function_id(function)?])
     }
 
+    /// Empty if the code can be moved.
+    pub fn why_immovable(&self, function: u32) -> Answer<String> {
+        let Err(why) = self.code(function)?.addresses() else { return Ok(String::new()) };
+        if let Ok(analyses) = self.analyses(function) {
+            analyses.why_immovable.get_or_init(|| why.clone());
+        }
+        Ok(why)
+    }
+
     pub fn blocks(&self, function: u32) -> Answer<&'v [sass::Block]> {
         let (analyses, id, isa) = (self.analyses(function)?, self.function_id(function)?, self.isa()?);
         Ok(analyses.blocks.get_or_init(|| Code::new(&self.loaded.program, id, isa).graph().blocks))

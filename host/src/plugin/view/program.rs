@@ -37,6 +37,13 @@ impl<'v> View<'v, '_> {
             (symbol.address_taken_as.is_some(), abi::IS_ADDRESS_TAKEN),
             (is_live, abi::IS_LIVE),
             (self.loaded.is_added_module(symbol.module), abi::IS_ADDED),
+            (self.loaded.is_fixed(symbol.module), abi::IS_FIXED),
+            (
+                function
+                    .zip(self.ledger.selection.as_ref())
+                    .is_some_and(|(id, chosen)| chosen.leaves_out(id)),
+                abi::IS_LEFT_OUT,
+            ),
             (function.is_some_and(|function| self.ledger.edits(function) != 0), abi::IS_EDITED),
             (function.is_some() && is_for_another_chip, abi::IS_FOR_ANOTHER_CHIP),
         ])

@@ -51,7 +51,9 @@ impl<'v> View<'v, '_> {
         let (live, resources) = self.since(Stage::Resources, "the kernels' resources", results)?;
         let reserved = self.loaded.options.arch.reserved_shared();
         let shared = |kernel| match self.results.layout {
-            Some(layout) => layout.size(Role::KernelShared(kernel)).map_or(0, |size| size - reserved),
+            Some(layout) => {
+                layout.size(Role::KernelShared(kernel)).map_or(0, |size| size.saturating_sub(reserved))
+            }
             None => NO_OFFSET,
         };
         let rows = live.kernels.iter().zip(&resources.kernels).map(|(&kernel, needs)| abi::Kernel {

@@ -46,7 +46,10 @@ pub struct Inserter<'i, 'l> {
 
 impl<'l> Counters<'l> {
     pub fn new(link: &'l Link<'l>, array: Symbol<'l>) -> Result<Self> {
-        let kernels: Vec<_> = link.live_functions().filter(|function| function.is_kernel()).collect();
+        let kernels: Vec<_> = link
+            .live_functions()
+            .filter(|function| function.is_kernel() && !function.symbol().is_left_out())
+            .collect();
         let can_set_up = kernels.iter().all(|kernel| kernel.why_immovable().is_none());
         let uniform = link.spare_registers().find_group(File::Uniform, 4).filter(|_| can_set_up);
         if let Some(first) = uniform {

@@ -17,6 +17,7 @@ use warpld_plugin::abi::{Instruction, SourceFrame};
 use warpld_plugin::{Class, Flow, Function};
 
 use crate::events;
+use crate::subroutines::{self, Subroutines};
 
 /// Where threads are counted.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,12 +95,19 @@ fn copy_of<'l>(frames: &[&SourceFrame<'l>]) -> Copy<'l> {
     frames.iter().rev().map(|frame| (frame.file.get(), frame.line)).collect()
 }
 
-pub fn terms(function: Function<'_>) -> Vec<Term> {
+pub fn terms(function: Function<'_>, subroutines: &Subroutines) -> Vec<Term> {
     let (code, timings) = (function.instructions(), function.timings());
     let mut lines: BTreeMap<Copy<'_>, Evidence> = BTreeMap::new();
     // By the calls through which each was inlined, and its name.
     let mut functions: BTreeMap<(Copy<'_>, &[u8]), Term> = BTreeMap::new();
+    // Where each subroutine is entered, by its start.
+    let mut entries = BTreeMap::new();
     for block in events::original_blocks(function) {
+        let (own_name, entry) = match subroutines.at(function, block[0]) {
+            Some((_, name)) if subroutines::is_helper(name) => continue,
+            Some((start, name)) => (name.as_bytes(), *entries.entry(start).or_insert(Point::Block(block[0]))),
+            None => (function.name().get(), Point::Entry),
+        };
         for &index in block.iter().filter(|&&index| !belongs_to_no_line(&code[index])) {
             let is_guarded = timings.instructions[index as usize].guard != warpld_plugin::abi::NO_REGISTER;
             let point =
@@ -120,14 +128,13 @@ pub fn terms(function: Function<'_>) -> Vec<Term> {
                 }
 
                 let is_inlined = depth + 1 < frames.len();
-                let name = if is_inlined { frame.inlined } else { function.name() };
-                let term =
-                    functions.entry((copy_of(&frames[depth + 1..]), name.get())).or_insert_with(|| Term {
-                        file: frame.file.to_string(),
-                        line: frame.line,
-                        function: name.to_string(),
-                        points: Vec::new(),
-                    });
+                let name = if is_inlined { frame.inlined.get() } else { own_name };
+                let term = functions.entry((copy_of(&frames[depth + 1..]), name)).or_insert_with(|| Term {
+                    file: frame.file.to_string(),
+                    line: frame.line,
+                    function: String::from_utf8_lossy(name).into(),
+                    points: vec![entry],
+                });
                 if is_inlined && term.file.as_bytes() == frame.file.get() {
                     term.line = term.line.min(frame.line);
                 }
@@ -139,7 +146,7 @@ pub fn terms(function: Function<'_>) -> Vec<Term> {
     let mut terms = Vec::new();
     for ((call, _), term) in functions {
         // An inlined function has run as often as its call.
-        let points = if call.is_empty() { Some(vec![Point::Entry]) } else { points.get(&call).cloned() };
+        let points = if call.is_empty() { Some(term.points.clone()) } else { points.get(&call).cloned() };
         terms.extend(points.map(|points| Term { points, ..term }));
     }
     for (copy, points) in points {

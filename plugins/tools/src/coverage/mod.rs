@@ -10,6 +10,7 @@ use warpld_plugin::abi::Fact;
 use warpld_plugin::{Info, Link, Pass, Result, Space, Stage};
 
 use crate::filter::{self, Filter};
+use crate::subroutines::Subroutines;
 use crate::tables::{self, Table};
 use counters::Counters;
 
@@ -37,9 +38,10 @@ impl Pass for Coverage {
         let variable = |name| link.symbol_named(name).ok_or("a variable is missing");
         let (array, terms) = (variable(COUNTERS)?, variable(TERMS)?);
         let (mut counters, mut table) = (Counters::new(link, array)?, Table::default());
+        let subroutines = Subroutines::find(link);
         for function in filter::chosen(link, &Filter::from_options(link))? {
             let mut inserter = counters.within(function);
-            for term in lines::terms(function) {
+            for term in lines::terms(function, &subroutines) {
                 // A term takes the highest of its counters, and has a row for each.
                 for (place, &point) in term.points.iter().enumerate() {
                     table.start_row();

@@ -1,3 +1,4 @@
+#pragma once
 struct Shape {
     __device__ virtual double area() const = 0;
     __device__ virtual ~Shape() {}

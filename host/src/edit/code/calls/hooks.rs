@@ -61,12 +61,13 @@ fn reach(link: &Pruned<'_, '_>, start: FunctionId) -> (BTreeSet<FunctionId>, boo
 fn function_of(link: &Pruned<'_, '_>, symbol: SymbolId) -> Applied<FunctionId> {
     let name = link.program.symbols[symbol].text();
     match link.resolution.function(&link.program, symbol) {
-        _ if link.finished.is_some() || link.format.is_relocatable => {
-            Err(format!("a call of '{name}' needs a full link"))
-        }
+        _ if link.format.is_relocatable => Err(format!("a call of '{name}' needs a full link")),
         None => Err(format!("'{name}' cannot be called, since it is not a function that an input defines")),
         Some(function) if link.program.is_kernel(function) => {
             Err(format!("'{name}' cannot be called, since it is a kernel"))
+        }
+        Some(_) if link.is_subroutine(link.resolution.of(symbol)) => {
+            Err(format!("'{name}' cannot be called, since it is a part of a kernel"))
         }
         Some(function) if !link.live.contains(function) => {
             Err(format!("'{name}' cannot be called, since it has been removed; keep it with add_root"))

@@ -22,7 +22,7 @@ use sass::{File, Flow, Instruction, Isa, RegisterSet, Registers, convention};
 pub use hooks::{Hook, Hooks};
 use sequence::Site;
 
-use super::{Insertion, InsertionPoint, Plan, stack};
+use super::{Insertion, InsertionPoint, Plan, differs_beyond_control, stack};
 use crate::edit::Applied;
 use crate::link::Pruned;
 use crate::model::{Code, FunctionId, SymbolId, offset_of};
@@ -152,6 +152,16 @@ impl<'c, 'a> Caller<'c, 'a> {
                 .is_none_or(|index| code.instructions[index].registers().0 != RegisterSet::default())
             {
                 return Err("it does not set up a stack".into());
+            }
+            let overwrites = |instruction: &Instruction<'_>| {
+                sets_stack(instruction)
+                    && !instruction.registers().0.contains(File::General, convention::STACK_POINTER)
+                    && stack_setter.is_some_and(|at| {
+                        differs_beyond_control(code.instructions[at].word, instruction.word)
+                    })
+            };
+            if link.program.functions[code.id].frame_size == 0 && code.instructions.iter().any(overwrites) {
+                return Err("it keeps other values in the stack pointer".into());
             }
         }
         Ok(Self {

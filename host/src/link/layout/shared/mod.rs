@@ -56,6 +56,9 @@ struct Block {
 
 /// Where the variables would go, given what passes have asked for so far.
 pub fn preview(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Placed> {
+    if link.finished.is_some() {
+        return super::finished::shared_variables(link);
+    }
     place(link, Demand::new(link), decision, &mut Layout::empty(&link.program))
 }
 
