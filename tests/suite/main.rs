@@ -13,6 +13,7 @@ mod emulator;
 mod equivalence;
 mod family;
 mod faults;
+mod finished;
 mod gpu;
 mod host_object;
 mod inherited;

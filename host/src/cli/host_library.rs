@@ -17,7 +17,7 @@ use crate::output::{StagedFile, tool_library};
 #[derive(clap::Parser)]
 #[command(name = "warpld", bin_name = "warpld host-library")]
 pub struct Arguments {
-    /// Where to write the library
+    /// Where to write the library; warpld run knows one by the ending .warpld.so
     #[arg(short = 'o', long, value_name = "FILE")]
     output_file: PathBuf,
     /// An architecture that the tools' device code is there for

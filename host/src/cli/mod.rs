@@ -102,7 +102,13 @@ pub fn main() -> ExitCode {
         }
         let first = words.peek().filter(|_| !is_nvlink);
         match SUBCOMMANDS.iter().find(|subcommand| first.is_some_and(|word| word == subcommand.name)) {
-            Some(subcommand) => (subcommand.run)(words.skip(1).collect(), diagnostics),
+            Some(subcommand) => {
+                // People type it as they do for a link. What follows `run` is not ours to change.
+                let spell = |word: OsString| {
+                    if word == "-Werror" && subcommand.name != "run" { "--Werror".into() } else { word }
+                };
+                (subcommand.run)(words.skip(1).map(spell).collect(), diagnostics)
+            }
             None => session::run(session::Caller::Command(&program), words.collect(), diagnostics).map(drop),
         }
     });

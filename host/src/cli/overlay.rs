@@ -127,7 +127,10 @@ fn old_files(dir: &Path) -> io::Result<Option<Vec<PathBuf>>> {
         }
     }
     let is_written_by_us = |path: &PathBuf| {
-        [SCRIPT, PTXAS_SCRIPT, PROFILE].iter().chain(&host_object::WRITTEN).any(|name| *path == dir.join(name))
+        [SCRIPT, PTXAS_SCRIPT, PROFILE]
+            .iter()
+            .chain(&host_object::WRITTEN)
+            .any(|name| *path == dir.join(name))
             && fs::read(path).is_ok_and(|contents| contents.is_empty() || text(&contents).contains(SIGNATURE))
     };
     Ok(paths.iter().all(|path| path.is_symlink() || is_written_by_us(path)).then_some(paths))

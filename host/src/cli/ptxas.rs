@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use clap::CommandFactory;
 use cubin::elf::{self, FileType};
 use cubin::stamp;
 
@@ -64,8 +65,10 @@ fn version(path: &Path) -> Option<(u64, i64, i64)> {
 /// `program` lies in a folder of the overlay.
 pub fn run(program: &Path, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let toolkit = program.with_file_name("..").join(OVERLAY_MARKER);
-    let line =
-        options_file::from_environment().and_then(|flags| normalise::normalise(std::iter::empty(), flags));
+    let mut command = Arguments::command();
+    command.build();
+    let line = options_file::from_environment()
+        .and_then(|flags| normalise::normalise(&command, std::iter::empty(), flags));
     let line = line.map_err(|problem| diagnostics.fatal(problem))?;
     let Some(mut arguments) = parse::<Arguments>(line.options, diagnostics)? else { return Ok(()) };
     let request = std::mem::take(&mut arguments.request);

@@ -93,6 +93,13 @@ pub(super) fn report(loaded: &mut Loaded<'_>, units: &[Unit<'_>]) {
 /// A whole program that has nothing in it.
 pub fn empty_cubin(context: Context<'_>) -> Result<Vec<u8>, Diagnostic> {
     let text = b".version 8.0\n.target sm_75\n.address_size 64\n";
-    let ptx = Ptx { file: "an empty program", text, options: b"", arch: context.options.arch, is_whole: true, is_alone: false };
+    let ptx = Ptx {
+        file: "an empty program",
+        text,
+        options: b"",
+        arch: context.options.arch,
+        is_whole: true,
+        is_alone: false,
+    };
     ptx::compile(&ptx, context, &mut Vec::new())
 }

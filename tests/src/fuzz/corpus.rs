@@ -20,6 +20,8 @@ pub struct Sample {
     pub cubins: Vec<Vec<u8>>,
     /// With an index, without one, and thin.
     pub archives: Vec<Vec<u8>>,
+    /// A shared library and a program.
+    pub linked: Vec<Vec<u8>>,
     /// Where the thin archive's members are.
     pub folder: PathBuf,
 }
@@ -75,6 +77,15 @@ impl Sample {
         };
         let (cubins, archives) =
             (fatbins.iter().map(cubin_of).collect(), ["rcs", "rcS", "rcT"].map(archive).into());
-        Self { arch: format!("sm_{number}"), objects, fatbins, cubins, archives, folder }
+        let holder = project().join("tests/suite/finished/holder.c");
+        for name in ["first.fatbin", "second.fatbin"] {
+            fs::write(folder.join(name), &fatbins[0]).unwrap();
+        }
+        let link = |flags: &[&str]| {
+            tools::succeed(tools::command(&folder, "gcc", flags).arg(&holder));
+            fs::read(folder.join("a.out")).unwrap()
+        };
+        let linked = vec![link(&["-shared", "-fPIC"]), link(&["-no-pie", "-Dshow=main"])];
+        Self { arch: format!("sm_{number}"), objects, fatbins, cubins, archives, linked, folder }
     }
 }

@@ -37,6 +37,8 @@ pub enum Target {
     Link,
     /// The input of disasm, verify and rewrite
     Commands,
+    /// The fatbins, objects, archives, libraries and programs that rewrite takes apart and puts together
+    Containers,
 }
 
 const PLAIN: &[&str] = &["", "-v", "-g", "-r", "--preserve-relocs", "--binary-kind=sass", "--verify-each"];
@@ -49,6 +51,7 @@ const EDITING: &[&str] = &[
     "--pipeline=roundtrip",
     "--pipeline=reschedule --pass=dce,copy-prop,swap",
     "--pass=shared-pack",
+    "--pipeline=coverage",
 ];
 
 /// Whether warpld took the input, or else how it failed in a way that it must not.
@@ -110,6 +113,7 @@ impl<'c> Fuzzer<'c> {
             Target::Settings => self.settings(rng, sample),
             Target::Arguments => self.arguments(rng),
             Target::Commands => self.command(rng, sample),
+            Target::Containers => self.container(rng, sample),
         }
     }
 
@@ -220,6 +224,25 @@ impl<'c> Fuzzer<'c> {
             ),
         };
         self.run(self.scratch.path(), self.words(&format!("{line} --threads 1")))
+    }
+
+    fn container(&self, rng: &mut Rng, sample: &Sample) -> Verdict {
+        let elf =
+            |rng: &mut Rng, sound: &[u8], image: &mut Vec<u8>| mutate::elf(rng, sound, image, &Part::ALL);
+        let kinds = [&sample.fatbins, &sample.archives, &sample.objects, &sample.linked, &sample.linked];
+        let files = *pick(rng, &kinds);
+        let sound = std::slice::from_ref(pick(rng, files));
+        let file = if sound[0].starts_with(cubin::elf::MAGIC) {
+            damaged(rng, sound, elf)
+        } else if sound[0].starts_with(cubin::fatbin::MAGIC) {
+            damaged(rng, sound, |rng, _, bytes| mutate::fatbin(rng, bytes))
+        } else {
+            damaged(rng, sound, |rng, _, bytes| mutate::archive(rng, bytes))
+        };
+        fs::write(self.scratch.path().join("in"), &file[0]).unwrap();
+        let line =
+            format!("rewrite in -o out --threads 1 {} {}", EDITING[0], pick(rng, &["", "--remove-ptx"]));
+        self.run(self.scratch.path(), self.words(&line))
     }
 
     fn run(&self, folder: &Path, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Verdict {

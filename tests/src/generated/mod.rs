@@ -35,6 +35,11 @@ pub enum Mode {
     Checked,
     /// The same with -G
     CheckedDebug,
+    /// As one file, and then rewritten, as are all that follow
+    WholeNop,
+    WholeReschedule,
+    WholeHooked,
+    WholeChecked,
 }
 
 impl Mode {
@@ -43,16 +48,16 @@ impl Mode {
         Some(match self {
             Self::Whole | Self::Debug | Self::Nvlink => return None,
             Self::Warpld => "",
-            Self::Nop => "--load-plugin ./libnop.so --pass nop",
-            Self::Reschedule => "--pipeline reschedule",
+            Self::Nop | Self::WholeNop => "--load-plugin ./libnop.so --pass nop",
+            Self::Reschedule | Self::WholeReschedule => "--pipeline reschedule",
             Self::Conservative => "--pipeline conservative",
             Self::SharedPack => "--pass shared-pack",
             Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
-            Self::Hooked | Self::HookedDebug => {
+            Self::Hooked | Self::HookedDebug | Self::WholeHooked => {
                 "--pass instrument --pass-option instrument.runtime=clobber.ptx \
                  --pass-option instrument.hooks.mnemonic=clobber --pass-option instrument.mnemonics=*"
             }
-            Self::Checked | Self::CheckedDebug => "--pass coverage,racecheck,memcheck",
+            Self::Checked | Self::CheckedDebug | Self::WholeChecked => "--pass coverage,racecheck,memcheck",
         })
     }
 }
@@ -130,6 +135,9 @@ impl Batch<'_> {
                 "",
             );
         }
+        if matches!(mode, Mode::WholeNop | Mode::WholeReschedule | Mode::WholeHooked | Mode::WholeChecked) {
+            return self.rewrite(mode.warpld_flags().unwrap_or_default(), name);
+        }
         let (debug, folder) = if matches!(mode, Mode::HookedDebug | Mode::CheckedDebug) {
             ("-G ", "debug")
         } else {
@@ -143,6 +151,27 @@ impl Batch<'_> {
         }
         let link = format!("{debug}-rdc=true {folder}/0.o {folder}/1.o -o {name}");
         let Some(flags) = mode.warpld_flags() else { return self.nvcc(&nvcc, &link, "") };
+        self.prepare_passes();
+        self.nvcc(&self.folder.join("overlay/bin/nvcc"), &link, flags)
+    }
+
+    fn rewrite(&self, flags: &str, name: &str) -> tools::Run {
+        if !self.folder.join("Whole").exists() {
+            let built = self.build(Mode::Whole, "Whole");
+            if built.status != Some(0) {
+                return built;
+            }
+        }
+        self.prepare_passes();
+        // Code that is left out would pass unchecked.
+        let line = format!("rewrite Whole -o {name} --cuda overlay {flags}");
+        let mut run = tools::run(&mut tools::command(self.folder, self.warpld, line.split_whitespace()));
+        run.status = run.status.filter(|_| !run.stderr.contains("have not reached"));
+        run
+    }
+
+    /// Makes the overlay, the plugin and the hook.
+    fn prepare_passes(&self) {
         if !self.folder.join("overlay").exists() {
             tools::succeed(
                 tools::command(self.folder, self.warpld, ["overlay", "overlay", "--cuda"])
@@ -153,12 +182,14 @@ impl Batch<'_> {
             tools::succeed(compiler.args(
                 ["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| tools::project().join(path)),
             ));
-            let mut compiler =
-                tools::command(self.folder, &nvcc, ["-arch=compute_75", "-rdc=true", "-ptx", "-I"]);
+            let mut compiler = tools::command(
+                self.folder,
+                tools::tool("nvcc"),
+                ["-arch=compute_75", "-rdc=true", "-ptx", "-I"],
+            );
             tools::succeed(compiler.args(
                 ["plugin-api/include", "tests/gpu/tools/clobber.cu"].map(|path| tools::project().join(path)),
             ));
         }
-        self.nvcc(&self.folder.join("overlay/bin/nvcc"), &link, flags)
     }
 }

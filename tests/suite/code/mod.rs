@@ -28,7 +28,7 @@ const TANGLE: &str = r#"#include <cstdio>
 
 impl Sandbox {
     /// Builds the example plugin `nop` as `nop/libnop.so`.
-    fn build_nop(&self) {
+    pub fn build_nop(&self) {
         let root = project().display();
         self.run(&format!("cp -r {root}/plugins/examples/nop ."));
         self.run(&format!("make -B -C nop INCLUDE={root}/plugin-api/include"));

@@ -46,12 +46,9 @@ fn what_needs_a_link_is_refused() {
     let sandbox = Sandbox::with_probe();
     sandbox.script("code", "section:.vendor");
     for (line, cause) in [
-        (
-            "kernel.cubin --pass shared-pack",
-            "'shared-pack' runs at the resources stage, and a rewrite has only the code stage",
-        ),
-        ("kernel.cubin --pipeline p.toml", "add_section needs a link"),
-        ("kernel.cu", "it is not a whole cubin"),
+        ("kernel.cubin --pass shared-pack", "'shared-pack' needs a link, and this is a rewrite"),
+        ("kernel.cubin --pipeline p.toml", "uses add_section, which needs a link"),
+        ("kernel.cu", "it is not a cubin, a fatbin, an object"),
     ] {
         let run = sandbox.warpld(&format!("rewrite {line} -o out.cubin"));
         assert!(

@@ -93,6 +93,10 @@ fn passes() {
     log.link("pass-error", &scripted("fail"));
     log.link("pass-fault", &scripted("emit:undeclared"));
     log.link("host-code-left-out", &format!("{SAMPLE} --pipeline coverage"));
+    log.subcommand("needs-link", "rewrite kernel.cubin -o out.cubin --pass shared-pack");
+    log.sandbox.compile("whole", "-arch=sm_90 -c", "__global__ void alone(int* out) { *out = 1; }");
+    log.link("not-reached", &format!("{SAMPLE} whole.o --pipeline reschedule"));
+    log.subcommand("ptx-remains", "rewrite whole.o -o out.o --pipeline conservative");
     log.link("plugin-crashed", &scripted("abort"));
 
     let line = format!("{SAMPLE} --time-passes");

@@ -10,6 +10,10 @@ use warpld_tests::tools::{self, project};
 use crate::sandbox::{SAMPLE, Sandbox, WARPLD};
 
 fn check(arch: &str, flags: &str, programs: &[&str], checks: &[&str]) {
+    check_by("link", arch, flags, programs, checks);
+}
+
+pub fn check_by(route: &str, arch: &str, flags: &str, programs: &[&str], checks: &[&str]) {
     let sandbox = Sandbox::new();
     let mut command = tools::command(
         sandbox.folder(),
@@ -20,7 +24,7 @@ fn check(arch: &str, flags: &str, programs: &[&str], checks: &[&str]) {
         programs.iter().map(|name| format!("{}/tests/gpu/programs/{name}", project().display())).collect();
     command.env("CUDA_HOME", tools::toolkit()).env("WARPLD_ON_CPU", "1").env("WARPLD_GPU_ARCH", arch);
     command.env("WARPLD_GPU_FLAGS", flags).env("WARPLD_GPU_PROGRAMS", programs.join(" "));
-    let report = tools::succeed(&mut command);
+    let report = tools::succeed(command.env("WARPLD_GPU_ROUTE", route));
     assert!(report.contains(&format!("{} passed, 0 failed", checks.len())), "{report}");
 }
 

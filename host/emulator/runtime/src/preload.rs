@@ -20,8 +20,8 @@ const LIBRARIES: [&[u8]; 2] = [
     include_bytes!(concat!(env!("OUT_DIR"), "/libcudart.so.12")),
 ];
 const FUNCTIONS: &str = include_str!("../stand-in/functions.txt");
-/// Every program that has a fatbin calls it, even if the fatbin is only the empty one of nvcc's link.
-const UNREGISTER: &str = "__cudaUnregisterFatBinary";
+/// Every program that has a fatbin calls such functions, even if the fatbin is only the empty one of nvcc's link.
+const REGISTRATION: &str = "__cuda";
 
 /// An empty file in memory, and a path by which the user's other processes can open it while it is alive.
 pub fn shared_file() -> io::Result<(File, String)> {
@@ -30,17 +30,19 @@ pub fn shared_file() -> io::Result<(File, String)> {
     Ok((file, path))
 }
 
-/// The libraries with tools' host code that a rewritten program loads. They have to come before the runtime.
+/// The libraries with tools' host code that lie beside a program which needs them. They have to come before the runtime.
 fn tool_libraries(program: &Path) -> Vec<PathBuf> {
     let image = std::fs::read(program).unwrap_or_default();
     let needed =
         Container::parse(&image).and_then(|file| file.needed_libraries()).ok().flatten().unwrap_or_default();
-    let names = needed.into_iter().filter(|name| name.ends_with(TOOL_LIBRARY_SUFFIX.as_bytes()));
-    let program = program.canonicalize().unwrap_or_default();
-    let paths = names
-        .filter_map(|name| Some(program.with_file_name(OsStr::from_bytes(name.strip_prefix(b"$ORIGIN/")?))));
-    // The loader says so if one is missing.
-    paths.filter(|path| path.is_file()).collect()
+    let (program, mut paths) = (program.canonicalize().unwrap_or_default(), Vec::new());
+    for name in needed.into_iter().filter(|name| name.ends_with(TOOL_LIBRARY_SUFFIX.as_bytes())) {
+        let named = Path::new(OsStr::from_bytes(name));
+        let beside = program.with_file_name(named.file_name().unwrap_or_default());
+        // The loader says so if one is missing.
+        paths.extend([named.to_owned(), beside].into_iter().find(|path| path.is_file()));
+    }
+    paths
 }
 
 /// The files must outlive the program. A preloaded library wins even over a path that the program has built in.
@@ -74,7 +76,7 @@ pub fn check_program(image: &[u8]) -> Result<(), Failure> {
         .filter(|symbol| symbol.is_undefined())
         .filter_map(|symbol| symbol.name().ok())
         .collect();
-    if !imports.contains(&UNREGISTER) {
+    if !imports.iter().any(|name| name.starts_with(REGISTRATION)) {
         let has_device_code = file.section_by_name(".nvFatBinSegment").is_some();
         return if has_device_code { Err(Failure::StaticRuntime) } else { Ok(()) };
     }

@@ -6,10 +6,10 @@ use cubin::offsets;
 use sass::form::{Kind, Number};
 use sass::{File, Flow, Graph, Instruction, RegisterSet, SIZE};
 
-use super::pointers::is_pointer_call;
+use super::pointers::{Landing, Pointers, is_pointer_call};
 use crate::model::{Code, Role, SectionId, SymbolKind, index_at, offset_of};
 
-/// What a number in an instruction stands for. Each holds the index of an instruction.
+/// What a number in an instruction stands for. The numbers are indices of instructions.
 #[derive(Clone, Copy)]
 pub enum Meaning {
     /// Where a branch lands.
@@ -20,6 +20,8 @@ pub enum Meaning {
     Return(usize),
     /// That instruction's own offset.
     Own(usize),
+    /// What calls add their pointers to.
+    PointerBase,
 }
 
 pub struct Operand {
@@ -41,13 +43,15 @@ pub struct Table {
 pub struct Addresses {
     pub operands: Vec<Operand>,
     pub tables: Vec<Table>,
+    /// The pointers that have to keep their values.
+    pub landings: Vec<Landing>,
 }
 
 /// An error says why some address may have been missed.
 type Found<T> = Result<T, String>;
 
 /// The number that an instruction moves into a register, if it does just that.
-fn moved_constant(instruction: Instruction<'static>) -> Option<(&'static Number, i128)> {
+pub fn moved_constant(instruction: Instruction<'static>) -> Option<(&'static Number, i128)> {
     let reads_general = || instruction.registers().0.of(File::General).next().is_some();
     let number = instruction.number(Kind::Integer).filter(|number| number.field.width() >= 32)?;
     let is_move = match instruction.mnemonic() {
@@ -91,8 +95,13 @@ impl Code<'_, '_> {
             })?);
         }
         let mut tables = self.find_tables(tables.into_iter().map(|(_, targets)| targets).collect())?;
-        tables.extend(self.pointer_table()?);
-        Ok(Addresses { operands, tables })
+        let mut landings = Vec::new();
+        match self.pointers()? {
+            Some(Pointers::InTable(table)) => tables.push(table),
+            Some(Pointers::Anywhere(all)) => landings = all,
+            None => {}
+        }
+        Ok(Addresses { operands, tables, landings })
     }
 
     fn operands_of(
@@ -127,7 +136,9 @@ impl Code<'_, '_> {
         let target = (target.ok_or("refers to a place outside the function")? / SIZE) as usize;
         match instruction.flow() {
             Flow::Call if is_pointer_call(instruction) || self.is_entry(target) => {
-                let mut operands = vec![relative(number, Meaning::Entry(target), 0)];
+                let meaning =
+                    if is_pointer_call(instruction) { Meaning::PointerBase } else { Meaning::Entry(target) };
+                let mut operands = vec![relative(number, meaning, 0)];
                 operands.extend(self.return_address(index, is_relocated)?);
                 Ok(operands)
             }
@@ -355,10 +366,10 @@ impl Code<'_, '_> {
     /// Its control flow, with the targets of its tables.
     pub fn graph(&self) -> Graph {
         let tables = offsets::jump_tables(self.program.functions[self.id].records());
-        let pointers = self.pointer_table().ok().flatten();
+        let pointers = self.pointers().ok().flatten();
         let targets = |branch: usize| {
             if is_pointer_call(self.instructions[branch]) {
-                return Some(pointers.as_ref()?.targets.iter().copied().map(index_at).collect());
+                return pointers.as_ref().map(Pointers::targets);
             }
             let (_, targets) = tables.iter().find(|&&(offset, _)| index_at(offset) == branch)?;
             Some(targets.iter().copied().map(index_at).collect())

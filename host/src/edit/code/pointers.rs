@@ -1,21 +1,35 @@
 //! Calls through pointers in a whole program.
 //!
-//! Such a kernel has a copy of each function whose address is taken, as a subroutine in its own section. A pointer is an
-//! offset into a table at the start of the kernel's pool. The table has 64-bit entries: 1 for the null pointer, and then
-//! the offsets of the subroutines.
+//! Such a kernel has a copy of each function whose address is taken, as a subroutine in its own section. It calls one by
+//! adding a register to a *base*, which is the start of the section.
+//!
+//! If several kernels share the functions, a pointer selects an entry of a table at the start of the kernel's pool. The
+//! table has 64-bit entries: 1 for the null pointer, and then the offsets of the subroutines. Nothing marks it, so it counts
+//! as proved only if each such call loads from the pool, and the rest of the pool holds no subroutine's offset.
 //!
 //! ```text
-//! LDC.64 R6, c[0x2][R2]        pool:  1, 0x3b0, 0x3e0, 0x2e0
+//! LDC.64 R6, c[0x2][R2]        pool:  1, 0x3b0, 0x3e0
 //! CALL.REL.NOINC R6, kernel
 //! ```
 //!
-//! Nothing marks that table. It is taken as proved if each such call loads its address from the pool in this way, and
-//! if the rest of the pool holds no subroutine's offset.
+//! Otherwise a pointer is the offset itself, and may lie in any constant or variable. Such pointers keep their values. The
+//! moved code gets a *landing strip* at its end, with a branch for each subroutine at the old distances, and the base
+//! moves there.
+//!
+//! ```text
+//! CALL.REL.NOINC R6, strip - 0x3b0
+//! ...
+//!          BRA .            marks the strip
+//! strip:   BRA first        for the pointer 0x3b0
+//!          NOP; NOP
+//!          BRA second       for the pointer 0x3e0
+//! ```
 
+use sass::convention::RETURN_ADDRESS;
 use sass::{File, Flow, Instruction, RegisterSet, SIZE};
 
-use super::addresses::Table;
-use crate::model::{Code, SymbolKind, offset_of};
+use super::addresses::{Table, moved_constant};
+use crate::model::{Code, SymbolKind, index_at, offset_of};
 
 const ENTRY_SIZE: usize = size_of::<u64>();
 const NULL_ENTRY: u64 = 1;
@@ -31,41 +45,105 @@ fn address_registers(call: Instruction<'_>) -> Option<RegisterSet> {
     Some(RegisterSet::numbered(address.file, [address.first]))
 }
 
-impl Code<'_, '_> {
-    /// The table of the subroutines that pointers lead to. `None` if the function makes no such call.
-    pub(super) fn pointer_table(&self) -> Result<Option<Table>, String> {
-        let mut has_calls = false;
-        for (index, &instruction) in self.instructions.iter().enumerate() {
-            if !is_pointer_call(instruction) {
-                continue;
-            }
-            if instruction.target(offset_of(index)) != Some(0) || !self.loads_address_from_pool(index) {
-                let offset = offset_of(index);
-                return Err(format!(
-                    "at offset {offset:#x} it calls an address that does not come from its table"
-                ));
-            }
-            has_calls = true;
-        }
-        if !has_calls {
-            return Ok(None);
-        }
+/// Where a pointer leads. Both are counted in instructions.
+#[derive(Clone, Copy)]
+pub struct Landing {
+    pub pointer: usize,
+    pub index: usize,
+}
 
-        let unproved = || "its table of function pointers cannot be told from other constants".to_owned();
-        let section = self.program.functions[self.id].pool.ok_or_else(unproved)?;
+pub enum Pointers {
+    InTable(Table),
+    /// By rising pointer. There is at least one.
+    Anywhere(Vec<Landing>),
+}
+
+impl Pointers {
+    /// The instructions that a call through a pointer can lead to.
+    pub fn targets(&self) -> Vec<usize> {
+        match self {
+            Self::InTable(table) => table.targets.iter().copied().map(index_at).collect(),
+            Self::Anywhere(landings) => landings.iter().map(|landing| landing.index).collect(),
+        }
+    }
+}
+
+impl Code<'_, '_> {
+    fn target_of(&self, index: usize) -> Option<usize> {
+        u64::try_from(self.instructions[index].target(offset_of(index))?).ok().map(index_at)
+    }
+
+    /// `None` if the function makes no such call.
+    pub(super) fn pointers(&self) -> Result<Option<Pointers>, String> {
+        let calls: Vec<_> =
+            (0..self.instructions.len()).filter(|&index| is_pointer_call(self.instructions[index])).collect();
+        let Some(&first) = calls.first() else { return Ok(None) };
+        let base = self
+            .target_of(first)
+            .filter(|&base| calls.iter().all(|&call| self.target_of(call) == Some(base)));
+        let landings = match base {
+            Some(0) => match self.pointer_table(&calls) {
+                Some(table) => return Ok(Some(Pointers::InTable(table))),
+                None => self.callable_subroutines(),
+            },
+            Some(base) => self.landing_strip(base),
+            None => Vec::new(),
+        };
+        if landings.is_empty() {
+            return Err("it calls through pointers, and nothing says where these lead".into());
+        }
+        Ok(Some(Pointers::Anywhere(landings)))
+    }
+
+    fn pointer_table(&self, calls: &[usize]) -> Option<Table> {
+        let section = self.program.functions[self.id].pool?;
         let (entries, _) = self.program.sections[section].contents.as_chunks::<ENTRY_SIZE>();
         let mut entries = entries.iter().map(|&bytes| u64::from_le_bytes(bytes)).peekable();
-        if entries.next() != Some(NULL_ENTRY) {
-            return Err(unproved());
+        if entries.next() != Some(NULL_ENTRY) || !calls.iter().all(|&call| self.loads_address_from_pool(call))
+        {
+            return None;
         }
         let (starts, mut targets) = (self.subroutine_starts(), Vec::new());
         while let Some(entry) = entries.next_if(|entry| starts.contains(entry)) {
             targets.push(entry as u32);
         }
-        if targets.is_empty() || entries.any(|entry| starts.contains(&entry)) {
-            return Err(unproved());
+        let is_proved = !targets.is_empty() && !entries.any(|entry| starts.contains(&entry));
+        is_proved.then_some(Table { section, offset: ENTRY_SIZE, entry_size: ENTRY_SIZE, targets })
+    }
+
+    /// All but those that are called with the return address in a register of their own, which a pointer call cannot know.
+    fn callable_subroutines(&self) -> Vec<Landing> {
+        let mut starts: Vec<_> = self.subroutine_starts().into_iter().map(index_at).collect();
+        for call in (0..self.instructions.len()).filter(|&call| self.instructions[call].flow() == Flow::Call)
+        {
+            let gives_return = |instruction: &Instruction<'static>| {
+                moved_constant(*instruction).is_some_and(|(_, value)| value == offset_of(call + 1).into())
+            };
+            let moves: Vec<_> =
+                self.before(call).map(|index| self.instructions[index]).filter(gives_return).collect();
+            if !moves.is_empty()
+                && moves.iter().all(|one| !one.registers().1.contains(File::General, RETURN_ADDRESS))
+            {
+                starts.retain(|&start| Some(start) != self.target_of(call));
+            }
         }
-        Ok(Some(Table { section, offset: ENTRY_SIZE, entry_size: ENTRY_SIZE, targets }))
+        starts.sort_unstable();
+        starts.dedup();
+        starts.into_iter().map(|start| Landing { pointer: start, index: start }).collect()
+    }
+
+    /// The branches of the strip that an earlier move has left. Empty if the code does not end with one.
+    fn landing_strip(&self, base: usize) -> Vec<Landing> {
+        let mut landings = Vec::new();
+        for (index, instruction) in self.instructions.iter().enumerate().rev() {
+            match instruction.mnemonic() {
+                "NOP" => {}
+                "BRA" if self.target_of(index) == Some(index) => return landings.into_iter().rev().collect(),
+                "BRA" if index > base => landings.push(Landing { pointer: index - base, index }),
+                _ => break,
+            }
+        }
+        Vec::new()
     }
 
     fn subroutine_starts(&self) -> Vec<u64> {

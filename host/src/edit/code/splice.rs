@@ -20,6 +20,7 @@ pub struct Map {
     /// Where it is itself, or would be.
     places: Vec<usize>,
     is_call: Vec<bool>,
+    pointer_base: usize,
 }
 
 impl Map {
@@ -53,6 +54,7 @@ impl Map {
             Meaning::Label(index) | Meaning::Entry(index) => self.labels[index],
             Meaning::Return(call) => self.places[call] + 1,
             Meaning::Own(index) => self.places[index],
+            Meaning::PointerBase => self.pointer_base,
         })
     }
 }
@@ -102,6 +104,14 @@ impl<'p> Stream<'p> {
         let control = Control::of(word);
         let wait = control.wait | std::mem::take(&mut self.owed_waits);
         self.words.push(Control { wait, ..control }.apply(word));
+    }
+
+    /// To the new instruction with this index.
+    fn branch(&mut self, target: usize) -> Result<(), String> {
+        let word =
+            self.isa.assemble(&format!("BRA {:#x}", offset_of(target)), offset_of(self.words.len()))?;
+        self.words.push(word);
+        Ok(())
     }
 
     fn insert(&mut self, instruction: &'p Inserted) {
@@ -223,8 +233,12 @@ impl Code<'_, '_> {
         let mut stream =
             Stream { isa, nop, words: Vec::with_capacity(count), inserted: Vec::new(), owed_waits: 0 };
         let is_call = self.instructions.iter().map(|instruction| instruction.flow() == Flow::Call).collect();
-        let mut map =
-            Map { labels: Vec::with_capacity(count + 1), places: Vec::with_capacity(count), is_call };
+        let mut map = Map {
+            labels: Vec::with_capacity(count + 1),
+            places: Vec::with_capacity(count),
+            is_call,
+            pointer_base: 0,
+        };
         for (index, instruction) in self.instructions.iter().enumerate() {
             insert_at(&mut stream, index, InsertionPoint::Entry);
             map.labels.push(stream.words.len());
@@ -241,6 +255,16 @@ impl Code<'_, '_> {
             insert_at(&mut stream, index, InsertionPoint::After);
         }
         let padding = Control { stall: 0, ..Control::SLOW }.apply(nop);
+        if let Some(first) = addresses.landings.first() {
+            // A base of zero would say that there is no strip.
+            stream.words.resize(stream.words.len().max(first.pointer), padding);
+            stream.branch(stream.words.len())?;
+            map.pointer_base = stream.words.len() - first.pointer;
+            for landing in &addresses.landings {
+                stream.words.resize(map.pointer_base + landing.pointer, padding);
+                stream.branch(map.labels[landing.index])?;
+            }
+        }
         stream.words.resize(stream.words.len().next_multiple_of(PADDED_COUNT), padding);
         map.labels.push(stream.words.len());
         Ok((stream, map))
@@ -259,7 +283,11 @@ impl Code<'_, '_> {
         let of_tables = addresses.tables.iter().flat_map(|table| &table.targets).copied().map(index_at);
         let of_plan = plan.inserted().filter_map(|new| new.target);
         let mut is_landing = vec![false; self.instructions.len()];
-        for index in of_code.chain(of_tables).chain(of_plan).filter(|&index| index < self.instructions.len())
+        for index in of_code
+            .chain(of_tables)
+            .chain(of_plan)
+            .chain(addresses.landings.iter().map(|landing| landing.index))
+            .filter(|&index| index < self.instructions.len())
         {
             is_landing[index] = true;
         }

@@ -2,10 +2,12 @@
 #include "check.cuh"
 #include "tickets.cuh"
 
+#ifdef __CUDACC_RDC__
 extern __device__ int zeros[7], *middle, set_by_host;
 extern __device__ const char* names[2];
 extern __constant__ double scale[3];
 extern __managed__ int managed;
+#endif
 extern __device__ int other_ticket();
 __constant__ short bias[3] = {7, 8, 9};
 
