@@ -63,6 +63,7 @@ impl<'a, T> Rows<'a, T> {
         Self { array, rows: PhantomData }
     }
 
+    #[inline]
     pub fn len(self) -> usize {
         self.array.count
     }
@@ -72,6 +73,7 @@ impl<'a, T> Rows<'a, T> {
     }
 
     /// `None` for [`NONE`](crate::abi::NONE) and other ids that are out of range.
+    #[inline]
     pub fn get(self, id: u32) -> Option<&'a T> {
         // SAFETY: the row is in range, and `new` was promised that it starts with a `T`.
         ((id as usize) < self.len())
@@ -102,6 +104,7 @@ impl<'a, T> Rows<'a, T> {
 impl<T> Index<u32> for Rows<'_, T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, id: u32) -> &T {
         self.get(id).unwrap_or_else(|| panic!("id {id} is not among the {} rows", self.len()))
     }

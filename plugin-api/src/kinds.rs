@@ -165,6 +165,15 @@ kinds! {
         Other = CLASS_OTHER,
     }
 
+    /// Why two instructions must keep their order.
+    DependenceKind or Unknown {
+        Register = DEPENDENCE_REGISTER,
+        Memory = DEPENDENCE_MEMORY,
+        Barrier = DEPENDENCE_BARRIER,
+        ControlFlow = DEPENDENCE_CONTROL_FLOW,
+        Unknown = DEPENDENCE_UNKNOWN,
+    }
+
     /// Where execution goes after an instruction.
     Flow or IndirectJump {
         Next = FLOW_NEXT,

@@ -31,6 +31,7 @@ mod instrument;
 mod kinds;
 mod link;
 mod log;
+mod order;
 mod pass;
 mod symbol;
 mod timing;
@@ -41,9 +42,11 @@ pub use decisions::Placement;
 pub use function::{Function, FunctionId, Kernel};
 pub use instrument::Argument;
 pub use kinds::{
-    Area, CallKind, Class, Fate, File, Flow, Place, SettingType, Severity, Space, Stage, SymbolKind,
+    Area, CallKind, Class, DependenceKind, Fate, File, Flow, Place, SettingType, Severity, Space, Stage,
+    SymbolKind,
 };
 pub use link::Link;
+pub use order::modelled_cycles;
 pub use pass::{Info, Pass, Result};
 pub use symbol::{Symbol, SymbolId};
 pub use timing::Timings;
@@ -56,7 +59,7 @@ pub const TOOL_HEADER: (&str, &str) = ("warpld_tool.h", include_str!("../include
 
 /// This crate's files, for `warpld new-plugin`.
 #[doc(hidden)]
-pub const FILES: [(&str, &str); 24] = [
+pub const FILES: [(&str, &str); 25] = [
     ("include/warpld.h", include_str!("../include/warpld.h")),
     ("include/warpld_tool.h", TOOL_HEADER.1),
     ("Cargo.toml", include_str!("../Cargo.toml")),
@@ -78,6 +81,7 @@ pub const FILES: [(&str, &str); 24] = [
     ("src/lib.rs", include_str!("lib.rs")),
     ("src/link.rs", include_str!("link.rs")),
     ("src/log.rs", include_str!("log.rs")),
+    ("src/order.rs", include_str!("order.rs")),
     ("src/pass.rs", include_str!("pass.rs")),
     ("src/symbol.rs", include_str!("symbol.rs")),
     ("src/timing.rs", include_str!("timing.rs")),

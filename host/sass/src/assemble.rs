@@ -1,9 +1,12 @@
 //! From text to a word.
 
+use std::cell::Cell;
+
 use crate::bits::Pattern;
 use crate::float::Format;
 use crate::form::{Atom, Choice, Form, GUARD, Kind, Number};
 use crate::instruction::TRUE;
+use crate::mistake::{Mistake, Reason, Stop};
 use crate::print::RAW;
 use crate::syntax::{self, Line, Piece, Value};
 use crate::{Control, Isa, without_alias};
@@ -16,23 +19,16 @@ impl Isa {
     /// [control field](Isa::round_trip); without one it gets the longest stall and no scoreboard.
     pub fn assemble(&self, text: &str, offset: u64) -> Result<u128, String> {
         let (instruction, annotation) = text.split_once(';').unwrap_or((text, ""));
-        let tidy = syntax::tidy(&without_alias(instruction));
-        let mut word = match tidy.strip_prefix(RAW) {
-            Some(digits) => hex(digits).ok_or_else(|| format!("'{digits}' is not a hexadecimal word"))?,
-            None => self
-                .encode(&syntax::split(&tidy), offset)
-                .map_err(|why| format!("cannot assemble '{tidy}': {why}"))?,
-        };
-        if annotation.trim().is_empty() {
+        let mut word = self
+            .encode(instruction, offset)
+            .map_err(|mistake| format!("cannot assemble '{}': {mistake}", syntax::tidy(instruction)))?;
+        let annotation = annotation.trim().to_ascii_lowercase();
+        if annotation.is_empty() {
             return Ok(word);
         }
-        let malformed =
-            || format!("'{}' is not of the form {{stall=2 stay write=0 read=1 wait=2,3}}", annotation.trim());
-        let fields = annotation
-            .trim()
-            .strip_prefix('{')
-            .and_then(|rest| rest.strip_suffix('}'))
-            .ok_or_else(malformed)?;
+        let malformed = || format!("'{annotation}' is not of the form {{{}}}", Control::EXAMPLE);
+        let fields =
+            annotation.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).ok_or_else(malformed)?;
         let mut control = Control::SLOW;
         for field in fields.split_whitespace() {
             match field.strip_prefix("flip=") {
@@ -43,15 +39,24 @@ impl Isa {
         Ok(control.apply(word))
     }
 
-    fn encode(&self, line: &Line<'_>, offset: u64) -> Result<u128, &'static str> {
-        let mut forms: Vec<_> = self.forms.iter().filter(|form| form.mnemonic == line.mnemonic).collect();
-        forms.sort_by_key(|form| !form.is_attested);
-        let found = forms.iter().find_map(|&form| Search { isa: self, form, line, offset }.run());
-        found.ok_or(if forms.is_empty() {
-            "this architecture has no such instruction"
-        } else {
-            "no form has these modifiers and operands"
-        })
+    /// The same for a text without a control field. Letter case and spacing do not matter.
+    pub fn encode(&self, text: &str, offset: u64) -> Result<u128, Mistake> {
+        let text = syntax::canonical(text);
+        if text.get(..RAW.len()).is_some_and(|start| start.eq_ignore_ascii_case(RAW)) {
+            let digits = &text[RAW.len()..];
+            return hex(digits)
+                .ok_or_else(|| Mistake::plain(format!("'{digits}' is not a hexadecimal word")));
+        }
+        let text = without_alias(&text);
+        let (line, mut stops) = (syntax::split(&text), Vec::new());
+        for form in self.forms_of(line.mnemonic) {
+            let search = Search { isa: self, form, line: &line, offset, furthest: Cell::new(None) };
+            if let Some(word) = search.run() {
+                return Ok(word);
+            }
+            stops.extend(search.furthest.get());
+        }
+        Err(self.explain(&line, stops))
     }
 }
 
@@ -60,17 +65,20 @@ fn hex(text: &str) -> Option<u128> {
 }
 
 /// Looks for the word of one form that has a line's text.
-struct Search<'s> {
-    isa: &'s Isa,
-    form: &'s Form,
+struct Search<'s, 'i> {
+    isa: &'i Isa,
+    form: &'i Form,
     line: &'s Line<'s>,
     offset: u64,
+    /// How far the best attempt has come, for the message if no form fits.
+    furthest: Cell<Option<Stop<'i>>>,
 }
 
 type Then<'t> = &'t dyn Fn(Pattern) -> Option<u128>;
 
-impl Search<'_> {
+impl<'i> Search<'_, 'i> {
     fn run(&self) -> Option<u128> {
+        let known = Pattern::of(self.form.example, self.form.mask);
         let guard = match self.line.guard {
             None => TRUE,
             Some(Piece {
@@ -81,38 +89,59 @@ impl Search<'_> {
             }) if Some(file) == self.form.guard && number.is_none_or(|number| number < TRUE) => {
                 number.unwrap_or(TRUE) | u8::from(prefix == "!") << GUARD_NEGATION_SHIFT
             }
-            Some(_) => return None,
+            Some(_) => return self.stop(&self.line.pieces, Reason::Guard, known),
         };
         let guard = Pattern { mask: GUARD, bits: u128::from(guard) << GUARD.trailing_zeros() };
-        self.atoms(
-            &self.form.atoms,
-            &self.line.pieces,
-            Pattern::of(self.form.example, self.form.mask).and(guard)?,
-        )
+        self.atoms(&self.form.atoms, &self.line.pieces, known.and(guard)?)
     }
 
-    fn atoms(&self, atoms: &[Atom], pieces: &[Piece<'_>], known: Pattern) -> Option<u128> {
+    /// Gives up on one attempt, at the first of the `rest` of the pieces.
+    fn stop<T>(&self, rest: &[Piece<'_>], reason: Reason<'i>, known: Pattern) -> Option<T> {
+        let stop = Stop { form: self.form, piece: self.line.pieces.len() - rest.len(), reason, known };
+        if self.furthest.get().is_none_or(|furthest| stop.progress() > furthest.progress()) {
+            self.furthest.set(Some(stop));
+        }
+        None
+    }
+
+    fn atoms(&self, atoms: &'i [Atom], pieces: &[Piece<'_>], known: Pattern) -> Option<u128> {
         let Some((atom, later)) = atoms.split_first() else {
-            return pieces.is_empty().then(|| self.finish(known, &self.form.conditions))?;
+            if !pieces.is_empty() {
+                return self.stop(pieces, Reason::TooMany, known);
+            }
+            let word = self.finish(known, &self.form.conditions);
+            return word.or_else(|| self.stop(pieces, Reason::Combination, known));
         };
         if atom.lead.is_none() {
             return self.atoms(later, pieces, known);
         }
-        let shown = pieces.split_first().and_then(|(piece, rest)| {
-            let known = match (&atom.number, piece.value) {
-                (Some(number), Some(value)) => known.and(self.number(number, value)?)?,
-                (None, None) => known,
-                _ => return None,
-            };
-            let after =
-                |known| self.text(&atom.suffix, piece.suffix, known, &|known| self.atoms(later, rest, known));
-            self.text(&atom.prefix, piece.prefix, known, &after)
-        });
-        shown.or_else(|| {
+        self.shown(atom, later, pieces, known).or_else(|| {
             // With a modifier it may be shown after all.
             let (known, rest) = (known.and(atom.omitted?)?, |known| self.atoms(later, pieces, known));
             self.text(&atom.suffix, "", known, &rest).or_else(|| rest(known))
         })
+    }
+
+    /// Takes the first of the pieces for `atom`.
+    fn shown(&self, atom: &'i Atom, later: &'i [Atom], pieces: &[Piece<'_>], known: Pattern) -> Option<u128> {
+        let Some((piece, rest)) = pieces.split_first() else {
+            return self.stop(pieces, Reason::TooFew, known);
+        };
+        let with_number = match (&atom.number, piece.value) {
+            (Some(number), Some(value)) => {
+                match self.number(number, value).and_then(|bits| known.and(bits)) {
+                    Some(known) => known,
+                    None => return self.stop(pieces, Reason::of_number(number, value), known),
+                }
+            }
+            (None, None) => known,
+            _ => return self.stop(pieces, Reason::Kind, known),
+        };
+        let after =
+            |known| self.text(&atom.suffix, piece.suffix, known, &|known| self.atoms(later, rest, known));
+        let reason = if piece.value.is_some() { Reason::Marks } else { Reason::Kind };
+        self.text(&atom.prefix, piece.prefix, with_number, &after)
+            .or_else(|| self.stop(pieces, reason, with_number))
     }
 
     fn number(&self, number: &Number, value: Value<'_>) -> Option<Pattern> {
@@ -150,7 +179,9 @@ impl Search<'_> {
         let Some((choice, later)) = choices.split_first() else {
             return text.is_empty().then(|| then(known))?;
         };
-        self.options(choice, |option| text.starts_with(option))
+        let starts_with =
+            |option: &str| text.get(..option.len()).is_some_and(|start| start.eq_ignore_ascii_case(option));
+        self.options(choice, starts_with)
             .find_map(|(bits, option)| self.text(later, &text[option.len()..], known.and(bits)?, then))
     }
 
@@ -169,7 +200,7 @@ impl Search<'_> {
         }
         .apply(word);
         // Delimiters were not compared, and another form may claim the word.
-        let printed = syntax::tidy(&without_alias(&self.isa.decode(word).text(self.offset)));
+        let printed = syntax::canonical(&without_alias(&self.isa.decode(word).text(self.offset)));
         let printed = syntax::split(&printed);
         (printed.mnemonic == self.line.mnemonic && outline(&printed).eq(outline(self.line))).then_some(word)
     }

@@ -31,8 +31,11 @@ impl Control {
     pub const LONGEST_STAY: u8 = 11;
     /// The longest stall, and no scoreboard.
     pub const SLOW: Self = Self { stall: 15, stays: false, write: None, read: None, wait: 0 };
+    /// A text with every field, for messages.
+    pub const EXAMPLE: &str = "stall=2 stay write=0 read=1 wait=2,3";
 
     /// The fields of a word.
+    #[inline]
     pub fn of(word: u128) -> Self {
         let field = |start: u32, width: u32| (word >> (START + start)) as u8 & ((1 << width) - 1);
         let scoreboard = |start| Some(field(start, 3)).filter(|&number| number != NO_SCOREBOARD);
@@ -46,6 +49,7 @@ impl Control {
     }
 
     /// `word` with these fields.
+    #[inline]
     pub fn apply(self, word: u128) -> u128 {
         let scoreboard = |number: Option<u8>| number.unwrap_or(NO_SCOREBOARD) & 7;
         let fields = [
@@ -61,7 +65,7 @@ impl Control {
     }
 
     /// Takes in one of the words that [`fmt::Display`] gives. `None` if it is not one.
-    pub(crate) fn with(self, word: &str) -> Option<Self> {
+    pub fn with(self, word: &str) -> Option<Self> {
         let number = |text: &str, limit: u8| text.parse().ok().filter(|&number| number < limit);
         Some(match word.split_once('=').unwrap_or((word, "")) {
             ("stall", cycles) => Self { stall: number(cycles, 16)?, ..self },

@@ -94,6 +94,12 @@ impl<'i> Instruction<'i> {
         self.atoms().iter().filter_map(|atom| atom.number.as_ref()).find(|number| number.kind == kind)
     }
 
+    /// The register that it reads without its text saying so: on sm_80 to sm_89, the descriptor of a global access.
+    pub fn hidden_descriptor(self) -> Option<&'i Number> {
+        let hidden = self.atoms().iter().filter(|atom| atom.lead.is_none());
+        hidden.filter_map(|atom| atom.number.as_ref()).find(|number| number.field.width() != 0)
+    }
+
     /// The offset that it refers to, if it lies at `offset` and refers to code by its distance.
     pub fn target(self, offset: u64) -> Option<i64> {
         Some((self.number(Kind::Target)?.get(self.word) as i64).wrapping_add_unsigned(offset))

@@ -1,6 +1,7 @@
 //! The instruction set of one architecture.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use crate::form::{Form, OPCODE};
@@ -15,6 +16,8 @@ pub struct Isa {
     pub(crate) forms: Vec<Form>,
     /// Where each opcode's forms start.
     starts: Vec<u32>,
+    /// The places of each mnemonic's forms. Only the assembler needs them.
+    by_mnemonic: OnceLock<HashMap<&'static str, Vec<usize>>>,
 }
 
 impl Isa {
@@ -42,7 +45,21 @@ impl Isa {
     pub fn new(mut forms: Vec<Form>) -> Self {
         forms.sort_by_key(Self::rank);
         let start = |opcode| forms.partition_point(|form| form.example & OPCODE < opcode) as u32;
-        Self { starts: (0..=OPCODE + 1).map(start).collect(), forms }
+        Self { starts: (0..=OPCODE + 1).map(start).collect(), forms, by_mnemonic: OnceLock::new() }
+    }
+
+    /// Those that a compiler has been seen to use come first.
+    pub(crate) fn forms_of(&self, mnemonic: &str) -> impl Iterator<Item = &Form> {
+        let by_mnemonic = self.by_mnemonic.get_or_init(|| {
+            let mut places: Vec<_> = (0..self.forms.len()).collect();
+            places.sort_by_key(|&place| !self.forms[place].is_attested);
+            let mut by_mnemonic: HashMap<_, Vec<_>> = HashMap::new();
+            for place in places {
+                by_mnemonic.entry(self.forms[place].mnemonic).or_default().push(place);
+            }
+            by_mnemonic
+        });
+        by_mnemonic.get(mnemonic).into_iter().flatten().map(|&place| &self.forms[place])
     }
 
     /// The order in which forms are tried.

@@ -55,6 +55,25 @@ pub fn tidy(text: &str) -> String {
     tidy
 }
 
+/// One spelling for all the ways in which an instruction may be typed: [`tidy`], in upper case apart from `0x`, and
+/// without spaces in an address.
+pub fn canonical(text: &str) -> String {
+    let mut canonical = String::with_capacity(text.len());
+    let mut depth = 0;
+    for character in tidy(text).chars() {
+        match character {
+            ' ' if depth > 0 || canonical.ends_with(['@', '!', '-', '~']) => continue,
+            // nvdisasm writes `[R2+-0x8]`.
+            '-' if depth > 0 && !canonical.ends_with(['[', '+']) => canonical.push('+'),
+            _ => {}
+        }
+        depth += i32::from(character == '[') - i32::from(character == ']');
+        let is_radix = matches!(character, 'x' | 'X') && canonical.ends_with('0');
+        canonical.push(if is_radix { 'x' } else { character.to_ascii_uppercase() });
+    }
+    canonical
+}
+
 /// Splits a prefix or suffix into signs and modifiers, such as `|` and `.reuse`.
 pub fn marks(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
@@ -142,7 +161,7 @@ fn value(text: &str) -> Option<(Value<'_>, &str)> {
         let rest = past_digits(unsigned)?;
         let rest = rest.strip_prefix('.').and_then(past_digits).unwrap_or(rest);
         Some(
-            rest.strip_prefix('e')
+            rest.strip_prefix(['e', 'E'])
                 .and_then(|power| past_digits(power.trim_start_matches(['+', '-'])))
                 .unwrap_or(rest),
         )

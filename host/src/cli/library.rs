@@ -56,7 +56,7 @@ pub fn link_in_memory(
     inputs: &[(&str, &[u8])],
     on_message: impl FnMut(&Message) + Send,
 ) -> Result<Vec<u8>, Error> {
-    run(Caller::InMemory(inputs), arguments, on_message).map(Option::unwrap_or_default)
+    run(Caller::InMemory(inputs, &[]), arguments, on_message).map(Option::unwrap_or_default)
 }
 
 fn run(
@@ -74,7 +74,7 @@ fn run(
     let mut diagnostics = Diagnostics::new(Renderer::plain("warpld"));
     diagnostics.callback = Some(&callback);
     let linked = session::run(caller, arguments.into_iter().map(Into::into).collect(), &mut diagnostics);
-    if let (Caller::InMemory(_), Ok(None)) = (caller, &linked) {
+    if let (Caller::InMemory(..), Ok(None)) = (caller, &linked) {
         diagnostics.emit(catalogue::BAD_OPTION.with("These arguments ask for no cubin"));
     }
     // Each failure has been reported as an error.

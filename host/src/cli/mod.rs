@@ -1,6 +1,7 @@
 //! The command line: a link with nvlink's arguments, or a subcommand.
 
 mod arguments;
+mod asm;
 mod compilers;
 mod diff;
 mod disasm;
@@ -27,6 +28,7 @@ mod run;
 mod session;
 mod time_table;
 mod trace;
+pub mod tuning;
 mod verify;
 
 use std::ffi::OsString;
@@ -70,6 +72,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
     "passes" => passes,
     "new-plugin" => new_plugin,
     "disasm" => disasm,
+    "asm" => asm,
     "verify" => verify,
     "rewrite" => rewrite,
     "host-library" => host_library,

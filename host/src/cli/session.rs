@@ -16,6 +16,7 @@ use super::repro::Repro;
 use super::{manual, messages, normalise, options_file, parse_by, print, time_table};
 use crate::base::diagnostics::{Diagnostic, Diagnostics, Failure, Outcome, Severity, catalogue, last_words};
 use crate::driver::pipeline::{Pipeline, Request};
+use crate::driver::workbench::Script;
 use crate::output::Outputs;
 
 /// Where the last panic was, if the command's hook has seen it.
@@ -28,8 +29,9 @@ pub enum Caller<'p> {
     /// memory for the system to reclaim.
     Command(&'p Path),
     Library,
-    /// A library's user who holds these inputs, each with its name, and wants the cubin back.
-    InMemory(&'p [(&'p str, &'p [u8])]),
+    /// A library's user who holds these inputs, each with its name, and wants the cubin back. The scripts are
+    /// passes of its own.
+    InMemory(&'p [(&'p str, &'p [u8])], &'p [Script]),
 }
 
 /// The cubin, if it was to stay in memory.
@@ -95,7 +97,7 @@ fn link(
     let (program, is_command, in_memory) = match caller {
         Caller::Command(program) => (program, true, None),
         Caller::Library => (Path::new(""), false, None),
-        Caller::InMemory(inputs) => (Path::new(""), false, Some(inputs)),
+        Caller::InMemory(inputs, _) => (Path::new(""), false, Some(inputs)),
     };
     let more = if is_command { options_file::from_environment() } else { Ok(Vec::new()) };
     diagnostics.renderer.format =
@@ -120,7 +122,10 @@ fn link(
     *traps = arguments.messages.trap_into_debugger;
     diagnostics.renderer.target = arguments.reported_arch();
     let written = Written::check(&line).map_err(|problem| diagnostics.fatal(problem))?;
-    let request = take(&mut arguments.request);
+    let mut request = take(&mut arguments.request);
+    if let Caller::InMemory(_, scripts) = caller {
+        request.scripts = scripts.to_vec();
+    }
     let pipeline = configure(&arguments.messages, request, diagnostics, is_command)
         .map_err(|problem| diagnostics.fatal(problem))?;
 

@@ -7,6 +7,7 @@ pub mod pipeline;
 mod port;
 mod rewrite;
 mod runner;
+pub mod workbench;
 
 pub use inspect::Inspection;
 pub use link::{Link, Report};

@@ -12,6 +12,8 @@ pub struct History {
     pub is_changed: bool,
     /// How many passes have changed more than control fields.
     pub edits: u32,
+    /// How many of those have only moved instructions within their blocks.
+    pub(super) reorderings: u32,
     /// Whether an edit has left a control field that cannot be issued. A later pass may still correct it.
     pub(super) has_doubtful_control: bool,
     pub(super) spill_slots: Slots,
@@ -21,7 +23,7 @@ pub struct History {
     pub(super) is_hook: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger {
     /// As long as the last function that has changed.
     functions: IndexVec<FunctionId, History>,
@@ -54,6 +56,11 @@ impl Ledger {
     /// How many passes have changed more than the function's control fields.
     pub fn edits(&self, id: FunctionId) -> u32 {
         self.of(id).map_or(0, |history| history.edits)
+    }
+
+    /// How many of those may have changed its blocks.
+    pub fn reshapings(&self, id: FunctionId) -> u32 {
+        self.of(id).map_or(0, |history| history.edits - history.reorderings)
     }
 
     pub fn is_hook(&self, id: FunctionId) -> bool {

@@ -7,6 +7,7 @@ pub mod code;
 mod decisions;
 pub mod family;
 mod ledger;
+pub mod listing;
 mod redirect;
 mod selection;
 

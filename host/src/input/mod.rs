@@ -8,6 +8,7 @@ pub mod files;
 mod format;
 mod host_object;
 pub mod host_symbols;
+pub mod listing;
 mod loaded;
 mod lto;
 mod module;

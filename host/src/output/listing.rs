@@ -12,11 +12,18 @@ use sass::{Flow, Instruction, Isa, Names, SIZE};
 
 use crate::base::diagnostics::{printable, text};
 use crate::base::workers::Workers;
+use crate::input::listing::Statement;
 use crate::model::{Code, FunctionId, Program, SymbolId, SymbolKind, offset_of};
 
 /// What is printed beside each instruction.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Details {
+    /// Show every bit, so that `warpld asm` can take the listing back
+    #[arg(long)]
+    pub exact: bool,
+    /// Whether labels are named as in an exact listing, even if this is none.
+    #[arg(skip)]
+    pub has_exact_labels: bool,
     /// Show each instruction's stall, scoreboards and waits
     #[arg(long)]
     pub control: bool,
@@ -29,6 +36,18 @@ pub struct Details {
     /// Show the source line that the code comes from
     #[arg(long, short = 'g')]
     pub lines: bool,
+}
+
+impl Details {
+    /// Only what says which instruction a line of an edited listing stands for.
+    pub const FOR_COMPARING: Self = Self {
+        exact: false,
+        has_exact_labels: true,
+        control: false,
+        hex: false,
+        registers: false,
+        lines: false,
+    };
 }
 
 pub struct Listing<'p, 'a> {
@@ -133,7 +152,10 @@ impl<'p, 'a> Listing<'p, 'a> {
     }
 
     fn label(&self, id: FunctionId, offset: u64) -> Option<String> {
-        self.labels.get(&(id, offset)).map(|number| format!(".L_x_{number}"))
+        let number = self.labels.get(&(id, offset))?;
+        // Such a name does not depend on which other functions are printed.
+        let is_by_offset = self.details.exact || self.details.has_exact_labels;
+        Some(if is_by_offset { format!(".L_{offset:04x}") } else { format!(".L_x_{number}") })
     }
 
     /// What stands in place of the number that a relocation fills.
@@ -248,17 +270,27 @@ impl<'p, 'a> Listing<'p, 'a> {
             },
             out,
         );
+        let is_relocated = relocated.is_some();
         // One name stands for both the bank and the offset.
         if let Some((at, name)) =
             relocated.and_then(|(_, name)| Some((start + out[start..].find(&format!("[{name}]["))?, name)))
         {
             out.replace_range(at..at + name.len() + 2, "");
         }
+        if self.details.exact && instruction.form.is_some() {
+            match Statement::hidden_bits(self.isa, &out[start..], instruction.word, is_relocated) {
+                Some(hidden) => out.push_str(&hidden),
+                None => {
+                    let text = out.split_off(start);
+                    let _ = write!(out, ".word {:#034x} /* {text} */", instruction.word);
+                }
+            }
+        }
         if let Some(remark) = remark {
             out.extend([" (*\"", remark, "\"*)"]);
         }
         out.push_str(" ;");
-        if self.details.control {
+        if self.details.control || self.details.exact {
             let _ = write!(out, " {{{}}}", instruction.control());
         }
         if self.details.hex {

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use index_vec::IndexVec;
-use warpld_plugin::abi;
 
-use super::timed::Timed;
-use crate::edit::Ledger;
+use super::timed::{Tables, Timed};
+use crate::edit::code::BlockNumbers;
+use crate::edit::{Applied, Ledger};
 use crate::model::FunctionId;
 
 /// None of this depends on control fields.
@@ -14,8 +14,12 @@ use crate::model::FunctionId;
 pub struct Analyses {
     /// How many edits the function had had when these were made.
     edits: u32,
+    reshapings: u32,
     pub timed: OnceLock<Timed>,
+    /// The rows from before instructions changed places. Most are usually still where they were.
+    pub outdated: Option<Timed>,
     pub blocks: OnceLock<Vec<sass::Block>>,
+    pub block_numbers: OnceLock<Applied<BlockNumbers>>,
     /// Set once a pass has been told that the code cannot be moved.
     pub why_immovable: OnceLock<String>,
 }
@@ -24,8 +28,7 @@ pub struct Analyses {
 pub struct Cache {
     /// Empty until the first pass of the code stage.
     pub functions: IndexVec<FunctionId, Analyses>,
-    pub latencies: OnceLock<Vec<abi::Latency>>,
-    pub orders: OnceLock<Vec<abi::Order>>,
+    pub tables: OnceLock<&'static Tables>,
 }
 
 impl Cache {
@@ -34,8 +37,15 @@ impl Cache {
         self.functions.resize_with(function_count, Analyses::default);
         for (id, analyses) in self.functions.iter_mut_enumerated() {
             let edits = ledger.edits(id);
-            if analyses.edits != edits {
-                *analyses = Analyses { edits, ..Analyses::default() };
+            if analyses.edits == edits {
+                continue;
+            }
+            let (outdated, reshapings) =
+                (analyses.timed.take().or(analyses.outdated.take()), ledger.reshapings(id));
+            if analyses.reshapings == reshapings {
+                (analyses.edits, analyses.outdated) = (edits, outdated);
+            } else {
+                *analyses = Analyses { edits, reshapings, ..Analyses::default() };
             }
         }
     }

@@ -5,10 +5,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use warpld_plugin::abi;
 
-use super::Invocation;
 use super::excess::Excess;
 use super::facts::{FactStore, NewValue};
 use super::view::View;
+use super::{Entry, Invocation};
 use crate::base::diagnostics::{Descriptor, Diagnostic};
 use crate::edit::{Applied, Edit};
 use crate::link::explain::Place;
@@ -83,9 +83,12 @@ impl<'c, 'v, 'a> Call<'c, 'v, 'a> {
             batch: Mutex::default(),
             lent: Mutex::default(),
         };
+        let Entry::Abi(run) = invocation.pass.run else {
+            unreachable!("a script is not called through the ABI")
+        };
         // SAFETY: the pass follows the ABI, and a `Call` starts with its context.
         #[expect(unsafe_code)]
-        if unsafe { (invocation.pass.run)(std::ptr::from_ref(&call).cast()) } != 0 {
+        if unsafe { run(std::ptr::from_ref(&call).cast()) } != 0 {
             call.record(|batch| batch.failed = true);
         }
         lock(&call.batch).take()

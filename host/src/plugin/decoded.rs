@@ -1,10 +1,12 @@
 //! Instructions as passes see them.
 
+use sass::dependence::Dependence;
 use sass::form::{Atom, Kind};
 use sass::{Control, File, Instruction, Isa, RegisterSet, SIZE};
 use warpld_plugin::abi::{self, Array, Bytes, NO_SCOREBOARD, NONE};
 
 use super::codes::{self, bits};
+use crate::edit::code::Obstacle;
 
 const REUSE_START: u32 = Control::REUSE.trailing_zeros();
 
@@ -151,6 +153,17 @@ pub fn memory_accesses(instruction: Instruction<'_>) -> Vec<abi::MemoryAccess> {
         lanes: access.lanes.into(),
     };
     instruction.memory_accesses().into_iter().map(row).collect()
+}
+
+pub fn dependence(obstacle: Obstacle, text: Bytes<'_>) -> abi::Dependence<'_> {
+    let (kind, file, number) = match obstacle.dependence {
+        Dependence::Register(file, number) => (abi::DEPENDENCE_REGISTER, codes::file(file), number.into()),
+        Dependence::Memory => (abi::DEPENDENCE_MEMORY, NONE, 0),
+        Dependence::Barrier => (abi::DEPENDENCE_BARRIER, NONE, 0),
+        Dependence::ControlFlow => (abi::DEPENDENCE_CONTROL_FLOW, NONE, 0),
+        Dependence::Unknown => (abi::DEPENDENCE_UNKNOWN, NONE, 0),
+    };
+    abi::Dependence { kind, instruction: obstacle.instruction as u32, file, number, text }
 }
 
 #[expect(unsafe_code, reason = "the rows point into vectors that are kept beside them")]

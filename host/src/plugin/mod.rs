@@ -25,7 +25,8 @@ pub use run::{Invocation, Memory, run};
 pub use setting::{Setting, Type, Value};
 pub use view::View;
 
-use crate::base::diagnostics::Descriptor;
+use crate::base::diagnostics::{Descriptor, Outcome};
+use crate::edit::Editor;
 use crate::link::Stage;
 
 /// A pass that a pipeline can name.
@@ -51,10 +52,40 @@ pub struct Pass {
     /// Those of `provided` that an edit drops.
     pub assumed: Vec<Fact>,
     pub descriptors: Vec<&'static Descriptor>,
-    run: unsafe extern "C" fn(*const abi::Context) -> i32,
+    run: Entry,
+}
+
+/// Code of the host's that edits the link itself.
+pub type Script = Box<dyn Fn(&mut Editor<'_, '_>, &mut Memory) -> Outcome + Send + Sync>;
+
+enum Entry {
+    Abi(unsafe extern "C" fn(*const abi::Context) -> i32),
+    Script(Script),
 }
 
 impl Pass {
+    /// One that runs once, and has no settings or facts.
+    pub fn scripted(name: String, stage: Stage, script: Script) -> Self {
+        Self {
+            name,
+            summary: "A function of the calling program".into(),
+            file: None,
+            default_stage: stage,
+            stages: vec![stage],
+            repeats: Vec::new(),
+            runs_per_function: false,
+            options: Vec::new(),
+            knobs: Vec::new(),
+            required: Vec::new(),
+            provided: Vec::new(),
+            invalidated: Vec::new(),
+            consulted: Vec::new(),
+            assumed: Vec::new(),
+            descriptors: Vec::new(),
+            run: Entry::Script(script),
+        }
+    }
+
     /// The pass and its plugin, as messages name them.
     pub fn describe(&self) -> String {
         match &self.file {

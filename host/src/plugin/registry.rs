@@ -11,7 +11,7 @@ use warpld_plugin::abi::{self, Array};
 use warpld_plugin::export;
 
 use super::services::get_interface;
-use super::{Fact, Pass, Setting, Type, codes, descriptors, is_plain_name};
+use super::{Entry, Fact, Pass, Setting, Type, codes, descriptors, is_plain_name};
 use crate::base::diagnostics::{Descriptor, catalogue, cause, last_words};
 use crate::link::Stage;
 
@@ -28,6 +28,7 @@ const BUILT_IN: &[abi::Pass<'static>] = &[
     export::describe::<warpld_mercury::Wars>(),
     export::describe::<warpld_mercury::Opex>(),
     export::describe::<warpld_mercury::Conservative>(),
+    export::describe::<warpld_mercury::Complete>(),
     export::describe::<warpld_mercury::Encode>(),
     export::describe::<warpld_verify::Verify>(),
     export::describe::<warpld_shared_pack::SharedPack>(),
@@ -189,7 +190,7 @@ unsafe fn read_pass(pass: &abi::Pass<'_>, file: Option<&Path>) -> Result<Pass, S
         consulted: facts(pass.consulted),
         assumed: facts(pass.assumed),
         invalidated: facts(pass.invalidated),
-        run: pass.run.ok_or("has no run function")?,
+        run: Entry::Abi(pass.run.ok_or("has no run function")?),
     })
 }
 

@@ -90,6 +90,20 @@ impl Requests<'_, '_> {
         self.change(function, Change::SetControls(bits.collect()))
     }
 
+    fn invalidates_schedule(&self) -> bool {
+        let spoils = |fact: abi::Fact<'_>| self.pass.invalidated.contains(&fact.into());
+        let parts = [abi::Fact::RESULT_WAITS, abi::Fact::SOURCE_WAITS, abi::Fact::STALLS];
+        spoils(abi::Fact::SCHEDULE) || parts.into_iter().all(spoils)
+    }
+
+    pub fn reorder(&self, function: u32, order: &[u32]) -> Applied<Edit> {
+        // The old control fields are for the old order.
+        if !self.invalidates_schedule() && !self.pass.provided.contains(&abi::Fact::SCHEDULE.into()) {
+            return Err("a pass that reorders code must invalidate or provide the fact 'schedule'".into());
+        }
+        self.change(function, Change::Reorder(order.iter().map(|&index| index as usize).collect()))
+    }
+
     pub fn insert(
         &self,
         function: u32,
@@ -128,9 +142,7 @@ impl Requests<'_, '_> {
         rows: &[abi::CallArgument],
     ) -> Applied<Edit> {
         // The host writes a call without scoreboards.
-        let spoils = |fact: abi::Fact<'_>| self.pass.invalidated.contains(&fact.into());
-        let parts = [abi::Fact::RESULT_WAITS, abi::Fact::SOURCE_WAITS, abi::Fact::STALLS];
-        if !spoils(abi::Fact::SCHEDULE) && !parts.into_iter().all(spoils) {
+        if !self.invalidates_schedule() {
             return Err(
                 "a pass that inserts calls must declare that it invalidates the fact 'schedule'".into()
             );

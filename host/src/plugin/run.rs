@@ -5,7 +5,7 @@ use super::call::{Batch, Call};
 use super::excess::Excess;
 use super::facts::FactStore;
 use super::view::View;
-use super::{Pass, Setting, Value, timed};
+use super::{Entry, Pass, Setting, Value, timed};
 use crate::base::diagnostics::{Failure, Outcome, Severity, catalogue, last_words};
 use crate::edit::{Applied, Edit, Editor};
 use crate::input::Loaded;
@@ -26,6 +26,8 @@ pub struct Invocation<'p> {
     pub knobs: Vec<Option<Value>>,
     /// Whether the host has added it to follow up on edits. It then runs on the changed functions only.
     pub follows_up: bool,
+    /// The functions that it runs on, if not all.
+    pub only: Option<&'p [FunctionId]>,
 }
 
 impl<'p> Invocation<'p> {
@@ -39,6 +41,7 @@ impl<'p> Invocation<'p> {
             options: defaults(&pass.options),
             knobs: defaults(&pass.knobs),
             follows_up: false,
+            only: None,
         }
     }
 
@@ -64,6 +67,12 @@ impl Memory {
     pub fn why_immovable(&self, function: FunctionId) -> Option<&str> {
         self.cache.functions.get(function)?.why_immovable.get().map(String::as_str)
     }
+
+    /// What a pass at the code stage would see.
+    pub fn view<'v, 'a>(&'v mut self, editor: &'v Editor<'_, 'a>) -> View<'v, 'a> {
+        self.cache.refresh(editor.loaded.program.functions.len(), editor.ledger);
+        View::with_cache(editor, None, &self.cache)
+    }
 }
 
 /// `outputs` exist at the final stage.
@@ -74,6 +83,9 @@ pub fn run(
     memory: &mut Memory,
 ) -> Outcome {
     let (pass, diagnostics) = (invocation.pass, editor.loaded.diagnostics);
+    if let Entry::Script(script) = &pass.run {
+        return script(editor, memory);
+    }
     if invocation.stage >= Stage::Code {
         memory.cache.refresh(editor.loaded.program.functions.len(), editor.ledger);
     }
@@ -119,7 +131,7 @@ fn call_all(invocation: &Invocation<'_>, view: &View<'_, '_>, facts: &FactStore)
     });
     let call = |function: Option<FunctionId>| Call::make(invocation, view, facts, &excess, function);
     let batches = if pass.runs_per_function {
-        let mut functions = view.live_functions().to_vec();
+        let mut functions = invocation.only.unwrap_or(view.live_functions()).to_vec();
         if invocation.follows_up {
             functions.retain(|&id| view.ledger.is_changed(id));
         } else if let Some(selection) = &view.ledger.selection {

@@ -174,6 +174,7 @@ static EDITS: abi::Edits = abi::Edits {
         Ok(Edit::AddHostCode(HostCode { name: name.to_string(), text: text.get().into() }))
     }),
     export_variable: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::ExportVariable)),
+    reorder: edit!(|requests, function: u32, order: Array| requests.reorder(function, &copied(order))),
 };
 
 static DECISIONS: abi::Decisions = abi::Decisions {
@@ -280,6 +281,12 @@ static SASS: abi::Sass = abi::Sass {
     needed_by_calls,
     free_registers: array!(free_registers(id)),
     spare_registers: service!(|call| -> abi::Registers { call.view.spare_registers() } else abi::Registers::default()),
+    dependences: service!(|call, function: u32, index: u32, to: u32| -> Array {
+        call.view.obstacles(function, index, to).map(|obstacles| {
+            let row = |(obstacle, text): (_, String)| decoded::dependence(obstacle, call.lend_text(text));
+            call.lend(obstacles.into_iter().map(row).collect())
+        })
+    } else Array::EMPTY),
 };
 
 const UNSET: abi::Value<'static> = abi::Value { kind: abi::TYPE_UNSET, integer: 0, text: Bytes::EMPTY };

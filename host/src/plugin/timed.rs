@@ -1,7 +1,10 @@
 //! The scheduling model as passes see it.
 
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
 use sass::timing::{Latency, Model, Order};
-use sass::{File, Instruction};
+use sass::{Control, File, Instruction, Isa};
 use warpld_plugin::abi::{self, NO_SCOREBOARD};
 
 use super::codes::{self, bits};
@@ -11,6 +14,18 @@ use crate::base::diagnostics::{Diagnostic, catalogue};
 pub struct Timed {
     pub timings: Vec<abi::Timing>,
     pub accesses: Vec<abi::Access>,
+    /// Those that the rows are for.
+    words: Vec<u128>,
+}
+
+impl Timed {
+    fn copy_rows(&mut self, other: &Self, indices: Range<usize>) {
+        for timing in &other.timings[indices] {
+            self.timings.push(abi::Timing { first_access: self.accesses.len() as u32, ..*timing });
+            self.accesses
+                .extend(&other.accesses[timing.first_access as usize..][..timing.access_count.into()]);
+        }
+    }
 }
 
 /// After the name of a checking pass: the code of what it says of each function that it cannot follow throughout.
@@ -26,11 +41,34 @@ pub fn count_unchecked<'m>(messages: impl Iterator<Item = &'m Diagnostic>) -> Op
     Some(catalogue::UNCHECKED_FUNCTIONS.with(text))
 }
 
-pub fn latency(Latency { safe, needed }: Latency) -> abi::Latency {
+/// The tables that do not depend on a function.
+pub struct Tables {
+    model: &'static Model,
+    pub latencies: Vec<abi::Latency>,
+    pub orders: Vec<abi::Order>,
+}
+
+impl Tables {
+    /// They are large, so a process makes them once for each model.
+    pub fn of(model: &'static Model) -> &'static Self {
+        static MADE: Mutex<Vec<&Tables>> = Mutex::new(Vec::new());
+        let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tables) = made.iter().find(|tables| std::ptr::eq(tables.model, model)) {
+            return tables;
+        }
+        let latencies = model.latencies.cells.iter().copied().map(latency).collect();
+        let orders = model.orders.iter().copied().map(order).collect();
+        let tables = Box::leak(Box::new(Self { model, latencies, orders }));
+        made.push(tables);
+        tables
+    }
+}
+
+fn latency(Latency { safe, needed }: Latency) -> abi::Latency {
     abi::Latency { safe, needed }
 }
 
-pub fn order(Order { proven, possible }: Order) -> abi::Order {
+fn order(Order { proven, possible }: Order) -> abi::Order {
     abi::Order { proven, possible }
 }
 
@@ -38,8 +76,38 @@ fn register(file: File, number: u8) -> u16 {
     (codes::file(file) as u16) << u8::BITS | u16::from(number)
 }
 
-pub fn describe(model: &Model, code: &[Instruction<'_>]) -> Timed {
-    let (mut timings, mut accesses) = (Vec::with_capacity(code.len()), Vec::with_capacity(4 * code.len()));
+/// `outdated` is for the same instructions in another order. Only those that have other places are looked at again.
+pub fn describe(
+    model: &Model,
+    isa: &Isa,
+    words: impl Iterator<Item = u128>,
+    outdated: Option<&Timed>,
+) -> Timed {
+    let words: Vec<_> = words.collect();
+    let (count, mut changed) = (words.len(), 0..words.len());
+    if let Some(old) = outdated {
+        let differs =
+            |&index: &usize| (old.words[index] ^ words[index]) & !(Control::MASK | Control::REUSE) != 0;
+        let start = (0..count).find(differs).unwrap_or(count);
+        changed = start..(start..count).rfind(differs).map_or(start, |last| last + 1);
+        if words[changed.clone()].iter().any(|&word| Model::is_timed_with_others(isa.decode(word))) {
+            changed = 0..count;
+        }
+    }
+    let code: Vec<_> = words[changed.clone()].iter().map(|&word| isa.decode(word)).collect();
+    let mut timed =
+        Timed { timings: Vec::with_capacity(count), accesses: Vec::with_capacity(4 * count), words };
+    if let Some(old) = outdated {
+        timed.copy_rows(old, 0..changed.start);
+    }
+    add_rows(model, &code, &mut timed);
+    if let Some(old) = outdated {
+        timed.copy_rows(old, changed.end..count);
+    }
+    timed
+}
+
+fn add_rows(model: &Model, code: &[Instruction<'_>], Timed { timings, accesses, .. }: &mut Timed) {
     model.describe(code, |instruction, timing, uses| {
         let (guard, first) = (instruction.guard(), accesses.len());
         accesses.extend(uses.iter().map(|access| abi::Access {
@@ -91,5 +159,4 @@ pub fn describe(model: &Model, code: &[Instruction<'_>]) -> Timed {
             listed_scoreboards: timing.listed_scoreboards,
         });
     });
-    Timed { timings, accesses }
 }

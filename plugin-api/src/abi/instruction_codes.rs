@@ -154,3 +154,14 @@ pub const ARGUMENT_PAIR: u32 = 3;
 pub const ARGUMENT_GUARD: u32 = 4;
 /// The address of the instruction's memory access `value`, as 64 bits. A shared or local one is that of its own space.
 pub const ARGUMENT_ADDRESS: u32 = 5;
+
+/// One instruction writes a register that the other reads or writes.
+pub const DEPENDENCE_REGISTER: u32 = 0;
+/// They may touch the same memory, or one is atomic or volatile.
+pub const DEPENDENCE_MEMORY: u32 = 1;
+/// One is a barrier, a fence or a wait.
+pub const DEPENDENCE_BARRIER: u32 = 2;
+/// One is a branch or has to do with convergence, or they are in different blocks.
+pub const DEPENDENCE_CONTROL_FLOW: u32 = 3;
+/// The host does not know all effects of one of them, or all that describes the function.
+pub const DEPENDENCE_UNKNOWN: u32 = 4;

@@ -227,3 +227,20 @@ pub struct SourceFrame<'a> {
     /// 1 if the file is one of the CUDA toolkit's headers.
     pub is_in_toolkit: u32,
 }
+
+/// Why an instruction may not pass another.
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+#[sabi(kind(Prefix))]
+pub struct Dependence<'a> {
+    /// A `DEPENDENCE_` code.
+    #[sabi(last_prefix_field)]
+    pub kind: u32,
+    /// The index of the other one.
+    pub instruction: u32,
+    /// Of `DEPENDENCE_REGISTER`: the `FILE_` code and the number of one such register.
+    pub file: u32,
+    pub number: u32,
+    /// One sentence that names both instructions.
+    pub text: Bytes<'a>,
+}

@@ -67,4 +67,5 @@ pub struct Everything {
     pub memory_access: MemoryAccess_Ref,
     pub call_argument: CallArgument_Ref,
     pub source_frame: SourceFrame_Ref<'static>,
+    pub dependence: Dependence_Ref<'static>,
 }

@@ -66,6 +66,10 @@ pub struct Sass {
     /// At the code stage: uniform registers that no live function uses and that every call keeps. A value that each
     /// kernel puts there stays for as long as it runs.
     pub spare_registers: unsafe extern "C" fn(context: *const Context) -> Registers,
+    /// At the code stage. Of `Dependence`: what keeps instruction `index` from moving so that it has the index `to`,
+    /// the nearest first. Empty if it may move there. The list ends at the first instruction of another block.
+    pub dependences:
+        unsafe extern "C" fn(context: *const Context, function: u32, index: u32, to: u32) -> Array,
 }
 
 /// The service "model", version 1. An id is a row's place in its array, and is the same at every
@@ -190,6 +194,10 @@ pub struct Edits {
     pub add_host_code: unsafe extern "C" fn(context: *const Context, name: Bytes<'_>, text: Bytes<'_>),
     /// From the pruned to the laid-out stage: lets that code reach a global variable by its name.
     pub export_variable: unsafe extern "C" fn(context: *const Context, symbol: u32),
+    /// At the code stage: gives a function's instructions a new order, as an array of `uint32_t` with the old index of
+    /// each. No two may change places against a `Dependence`. The pass must invalidate or provide the fact `schedule`,
+    /// and cannot also insert or remove instructions in that function.
+    pub reorder: unsafe extern "C" fn(context: *const Context, function: u32, order: Array),
 }
 
 /// The service "decisions", version 1: what `resolve`, `prune` and `layout` are about to do.

@@ -1,10 +1,10 @@
 //! `swap`: exchanges independent neighbours where that lowers the modelled cycles.
 //!
 //! Each instruction in turn is tried in the places just above it, and goes to the one where the code around it is
-//! fastest. It passes only pure instructions that it shares no written register with. A block's new order is kept only
+//! fastest. It passes only pure instructions, and the host says which of those it depends on. A block's new order is kept only
 //! if the whole block gains.
 //!
-//! Invariant: two instructions keep their order if either writes a register that the other uses.
+//! Invariant: two instructions keep their order if there is a dependence between them.
 //!
 //! ```text
 //! before             after
@@ -14,7 +14,7 @@
 //! ```
 
 use warpld_plugin::abi::Fact;
-use warpld_plugin::{Info, Link, Pass, Result};
+use warpld_plugin::{Function, Info, Link, Pass, Result};
 
 use crate::code::Code;
 use crate::dataflow::{self, Step};
@@ -36,10 +36,12 @@ impl Pass for Swap {
 
     fn run(link: &Link<'_>) -> Result {
         let Some(code) = Code::new(link) else { return Ok(()) };
+        let function = link.this_function();
+        let mut order: Vec<_> = (0..code.instructions.len() as u32).collect();
         let mut saved = 0;
         for block in &code.blocks {
             let old: Vec<_> = Code::range(block).collect();
-            let new = reorder(&code, old.clone());
+            let new = reorder(function, &code, old.clone());
             if new == old {
                 continue;
             }
@@ -50,31 +52,29 @@ impl Pass for Swap {
             saved += gain;
             let steps: Vec<_> = new.iter().map(|&index| Step::unchanged(&code, index)).collect();
             dataflow::check(link, &code, block, &steps)?;
-            for (place, step) in Code::range(block).zip(steps) {
-                if step.index != place {
-                    link.replace_word(link.function(), place as u32, step.word);
-                }
+            for (place, index) in Code::range(block).zip(new) {
+                order[place] = index as u32;
             }
+        }
+        if saved != 0 {
+            function.reorder(&order);
         }
         report(link, saved, "modelled cycles saved");
         Ok(())
     }
 }
 
-fn reorder(code: &Code<'_>, mut order: Vec<usize>) -> Vec<usize> {
+fn reorder(function: Function<'_>, code: &Code<'_>, mut order: Vec<usize>) -> Vec<usize> {
     for place in 1..order.len() {
-        let best = best_place(code, &order, place);
+        let best = best_place(function, code, &order, place);
         order[best..=place].rotate_right(1);
     }
     order
 }
 
 /// Where the instruction at `place` of `order` should go. Of equally good places, it takes the nearest.
-fn best_place(code: &Code<'_>, order: &[usize], place: usize) -> usize {
-    let mut highest = place;
-    while highest > place.saturating_sub(REACH) && can_exchange(code, order[highest - 1], order[place]) {
-        highest -= 1;
-    }
+fn best_place(function: Function<'_>, code: &Code<'_>, order: &[usize], place: usize) -> usize {
+    let highest = place - passable(function, code, &order[place.saturating_sub(REACH)..place], order[place]);
     if highest == place {
         return place;
     }
@@ -88,8 +88,15 @@ fn best_place(code: &Code<'_>, order: &[usize], place: usize) -> usize {
     (highest..=place).rev().min_by_key(cycles_if_moved_to).unwrap_or(place)
 }
 
-fn can_exchange(code: &Code<'_>, earlier: usize, later: usize) -> bool {
-    code.is_pure[earlier] && code.is_pure[later] && dependence(code, earlier, later).is_none()
+/// How many of the instructions `above` an instruction may pass, from the last on.
+fn passable(function: Function<'_>, code: &Code<'_>, above: &[usize], index: usize) -> usize {
+    if !code.is_pure[index] {
+        return 0;
+    }
+    let pure = || above.iter().rev().take_while(|&&other| code.is_pure[other]);
+    let Some(&first) = pure().min() else { return 0 };
+    let dependences = function.dependences(index as u32, first as u32);
+    pure().take_while(|&&other| dependences.iter().all(|row| row.instruction as usize != other)).count()
 }
 
 /// When the last of them issues, counting stalls alone.
@@ -109,11 +116,11 @@ fn cycles(code: &Code<'_>, order: &[usize]) -> usize {
 fn distance(code: &Code<'_>, earlier: usize, later: usize) -> u8 {
     let (first, second) = (&code.model.instructions[earlier], &code.model.instructions[later]);
     let for_issuing = code.model.latency(first.kind, second.kind).safe.max(first.stall.safe);
-    for_issuing.max(dependence(code, earlier, later).unwrap_or(0))
+    for_issuing.max(register_distance(code, earlier, later).unwrap_or(0))
 }
 
 /// The cycles from one instruction to a later one, if they share a register that either writes.
-fn dependence(code: &Code<'_>, earlier: usize, later: usize) -> Option<u8> {
+fn register_distance(code: &Code<'_>, earlier: usize, later: usize) -> Option<u8> {
     let mut longest = None;
     for first in code.model.accesses(earlier) {
         for second in code.model.accesses(later) {

@@ -1,5 +1,5 @@
 //! The passes as a plugin file.
 
-use warpld_mercury::{Conservative, Decode, Encode, Expand, Opex, PostFix, Scoreboard, Wars};
+use warpld_mercury::{Complete, Conservative, Decode, Encode, Expand, Opex, PostFix, Scoreboard, Wars};
 
-warpld_plugin::export!(Decode, PostFix, Expand, Scoreboard, Wars, Opex, Conservative, Encode);
+warpld_plugin::export!(Decode, PostFix, Expand, Scoreboard, Wars, Opex, Conservative, Complete, Encode);

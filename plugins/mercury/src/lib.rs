@@ -11,6 +11,7 @@
 
 mod assumes;
 mod body;
+mod complete;
 mod conservative;
 mod deadlines;
 mod decode;
@@ -30,6 +31,7 @@ mod stalls;
 mod statistics;
 mod wars;
 
+pub use complete::Complete;
 pub use conservative::Conservative;
 pub use decode::Decode;
 pub use encode::Encode;

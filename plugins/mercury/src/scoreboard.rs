@@ -177,9 +177,9 @@ fn cycles_lost_by_sharing(one: Group, other: Group) -> usize {
 }
 
 /// What [`Flight`] asks while it places the waits for results.
-struct ResultPolicy {
+pub struct ResultPolicy {
     /// For each instruction, whether a knob wants it to wait for all results.
-    drains: Vec<bool>,
+    pub drains: Vec<bool>,
 }
 
 impl Policy for ResultPolicy {

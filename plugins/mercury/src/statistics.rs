@@ -2,15 +2,13 @@
 
 use std::fmt;
 
-use warpld_plugin::abi::{Control, Fact, NO_SCOREBOARD};
+use warpld_plugin::abi::Fact;
+use warpld_plugin::modelled_cycles;
 
 use crate::body::Body;
-use crate::hardware::SCOREBOARDS;
 
 /// From `decode` to `encode`: a [`Cost`].
 pub const COST: Fact<'static> = Fact::new("input-cost", 1);
-/// The model has no time for a late read, so each is taken to last this long.
-const READ_CYCLES: u64 = 12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -22,21 +20,11 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(body: &Body<'_>) -> Self {
-        let mut cost = Self::default();
-        // The cycle at which each scoreboard is zero again. Nothing waits for the entry of `NO_SCOREBOARD`.
-        let mut idle_at = [0; NO_SCOREBOARD as usize + 1];
-        for (control, timing) in body.controls.iter().zip(&body.model.instructions) {
-            for board in 0..SCOREBOARDS {
-                if control.wait & Control::bit(board) != 0 {
-                    cost.cycles = cost.cycles.max(idle_at[usize::from(board)]);
-                }
-            }
-            let (write, read) = (usize::from(control.write), usize::from(control.read));
-            idle_at[write] = idle_at[write].max(cost.cycles + u64::from(timing.cycles));
-            idle_at[read] = idle_at[read].max(cost.cycles + READ_CYCLES);
+        let mut cost =
+            Self { cycles: modelled_cycles(&body.model.instructions, &body.controls), ..Self::default() };
+        for control in &body.controls {
             cost.stalls += u64::from(control.stall);
             cost.waits += u64::from(control.wait.count_ones());
-            cost.cycles += u64::from(control.stall);
         }
         cost
     }

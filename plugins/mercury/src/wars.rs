@@ -71,9 +71,9 @@ impl Pass for Wars {
     }
 }
 
-struct LeastDelay {
+pub struct LeastDelay {
     /// For each block, the scoreboards with results in flight when it starts.
-    in_flight: Vec<u8>,
+    pub in_flight: Vec<u8>,
 }
 
 impl Policy for LeastDelay {

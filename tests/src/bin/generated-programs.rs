@@ -29,6 +29,7 @@ fn main() -> ExitCode {
     let warpld = std::path::absolute(warpld).unwrap();
     let modes = if mode.is_empty() { Mode::value_variants() } else { &mode };
     let (next, end, wrong) = (AtomicU32::new(first_seed), first_seed + count, AtomicU32::new(0));
+    let moves = AtomicU32::new(0);
     let work = || {
         for start in
             std::iter::repeat_with(|| next.fetch_add(BATCH_SIZE, Relaxed)).take_while(|&start| start < end)
@@ -36,8 +37,9 @@ fn main() -> ExitCode {
             let folder =
                 tempfile::Builder::new().prefix(&format!("warpld-seeds-{start}-")).tempdir().unwrap();
             let seeds = start..end.min(start + BATCH_SIZE);
-            let failures =
-                Batch { folder: folder.path(), warpld: &warpld, seeds, architectures: &arch }.check(modes);
+            let batch = Batch { folder: folder.path(), warpld: &warpld, seeds, architectures: &arch };
+            let failures = batch.check(modes);
+            moves.fetch_add(batch.moves(), Relaxed);
             if !failures.is_empty() {
                 wrong.fetch_add(1, Relaxed);
                 println!("in {}:\n{}", folder.keep().display(), failures.join(""));
@@ -51,5 +53,8 @@ fn main() -> ExitCode {
     });
     let wrong = wrong.into_inner();
     println!("{count} programs for {arch:?} as {modes:?}: {wrong} batches have failed");
+    if modes.contains(&Mode::Shuffled) {
+        println!("{} instructions were moved", moves.into_inner());
+    }
     if wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

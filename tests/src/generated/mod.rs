@@ -27,6 +27,10 @@ pub enum Mode {
     SharedPack,
     /// With dce, copy-prop and swap
     Converter,
+    /// After random moves that the dependences allow
+    Shuffled,
+    /// The same, with the old control fields completed and not made anew
+    Completed,
     /// With a call before every instruction
     Hooked,
     /// The same with -G
@@ -53,6 +57,8 @@ impl Mode {
             Self::Conservative => "--pipeline conservative",
             Self::SharedPack => "--pass shared-pack",
             Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
+            Self::Shuffled => "--load-plugin ./libshuffle.so --pass shuffle,shuffle,shuffle",
+            Self::Completed => "--load-plugin ./libshuffle.so --pass shuffle,complete",
             Self::Hooked | Self::HookedDebug | Self::WholeHooked => {
                 "--pass instrument --pass-option instrument.runtime=clobber.ptx \
                  --pass-option instrument.hooks.mnemonic=clobber --pass-option instrument.mnemonics=*"
@@ -83,6 +89,7 @@ impl Batch<'_> {
                 failures.push(format!("{mode:?} cannot be built: {}", built.stderr));
                 continue;
             }
+            fs::write(self.folder.join(format!("{mode:?}.log")), &built.stderr).unwrap();
             for arch in self.architectures {
                 let options = format!(
                     "run --arch sm_{arch} --seed {} --instruction-limit 1000000000 {name}",
@@ -95,6 +102,13 @@ impl Batch<'_> {
             }
         }
         failures
+    }
+
+    /// How many instructions were moved in a check of [`Mode::Shuffled`], over all architectures.
+    pub fn moves(&self) -> u32 {
+        let log = fs::read_to_string(self.folder.join("Shuffled.log")).unwrap_or_default();
+        let counts = log.lines().filter_map(|line| line.strip_suffix(" moves")?.rsplit(' ').next());
+        counts.map(|count| count.parse::<u32>().unwrap()).sum()
     }
 
     fn write(&self) {
@@ -177,16 +191,17 @@ impl Batch<'_> {
                 tools::command(self.folder, self.warpld, ["overlay", "overlay", "--cuda"])
                     .arg(tools::toolkit()),
             );
+            let plugins =
+                [("libnop.so", "plugins/examples/nop/nop.c"), ("libshuffle.so", "tests/plugins/shuffle.c")];
+            for (plugin, source) in plugins {
+                let mut compiler =
+                    tools::command(self.folder, "cc", ["-shared", "-fPIC", "-o", plugin, "-I"]);
+                tools::succeed(
+                    compiler.args(["plugin-api/include", source].map(|path| tools::project().join(path))),
+                );
+            }
             let mut compiler =
-                tools::command(self.folder, "cc", ["-shared", "-fPIC", "-o", "libnop.so", "-I"]);
-            tools::succeed(compiler.args(
-                ["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| tools::project().join(path)),
-            ));
-            let mut compiler = tools::command(
-                self.folder,
-                tools::tool("nvcc"),
-                ["-arch=compute_75", "-rdc=true", "-ptx", "-I"],
-            );
+                tools::command(self.folder, tools::tool("nvcc"), ["-arch=compute_75", "-rdc=true", "-ptx", "-I"]);
             tools::succeed(compiler.args(
                 ["plugin-api/include", "tests/gpu/tools/clobber.cu"].map(|path| tools::project().join(path)),
             ));

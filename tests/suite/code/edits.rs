@@ -99,7 +99,7 @@ fn edits_that_cannot_be_right_are_refused() {
         (
             "insert:sum:0:0:MOVE_R1,R2",
             255,
-            "cannot assemble 'MOVE R1, R2': this architecture has no such instruction",
+            "cannot assemble 'MOVE R1, R2': this architecture has no instruction MOVE",
         ),
         ("operand:sum:0:0:256", 255, "no such value"),
         ("control:sum:0:2:6", 255, "offset 0x0 of 'sum' names scoreboard 6"),

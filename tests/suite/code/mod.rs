@@ -3,6 +3,7 @@
 mod consequences;
 mod disasm;
 mod edits;
+mod listings;
 mod moves;
 mod rewrite;
 

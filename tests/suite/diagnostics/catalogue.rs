@@ -333,6 +333,23 @@ fn resources() {
 }
 
 #[test]
+fn listings() {
+    let mut log = Transcript::new(Sandbox::new());
+    let listing = log.sandbox.warpld("disasm --exact library.cubin").stdout;
+    let mut lines: Vec<_> = listing.lines().collect();
+    let end = lines.iter().position(|line| line.contains("RET.")).unwrap();
+    let mut assemble = |code: &str, lines: &[&str]| {
+        log.sandbox.write("library.sass", lines.join("\n"));
+        log.subcommand(code, "asm library.sass --into library.cubin -o out.cubin");
+    };
+    assemble("bad-listing", &[&lines[..end], &["MOV R4, -0x1", "IADD3 R4, R5, R6"], &lines[end..]].concat());
+    assemble("refused-edit", &[&lines[..end], &["USETMAXREG.DEALLOC.CTAPOOL 0x28"], &lines[end..]].concat());
+    lines.swap(end - 1, end);
+    assemble("broken-dependence", &lines);
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
 fn emulation() {
     let mut log = Transcript::new(Sandbox::with_launcher());
     let source =

@@ -87,6 +87,11 @@ fn may_acquire(instruction: Instruction<'_>, has_result: bool) -> bool {
 }
 
 impl Model {
+    /// Whether [`Model::describe`] has to see the whole function for this instruction's sake.
+    pub fn is_timed_with_others(instruction: Instruction<'_>) -> bool {
+        matches!(instruction.mnemonic(), "UTMACCTL" | "UTMACMDFLUSH")
+    }
+
     /// Calls `each` for each instruction of a function in turn, with its timing and its registers.
     pub fn describe(
         &self,

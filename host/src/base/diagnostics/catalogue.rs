@@ -295,6 +295,20 @@ catalogue! {
     ERRORS_OMITTED = Info "errors-omitted",
         "Only the first errors of each code are shown. --error-limit sets how many.";
 
+    // Listings, and edits from Python
+    BAD_LISTING = Error "bad-listing",
+        "A line of a listing is not an instruction of the cubin's architecture, or does not fit the function that it \
+         is in. `warpld disasm --exact` prints the form that `warpld asm` reads.",
+        cure: "change that line of the listing";
+    BROKEN_DEPENDENCE = Error "broken-dependence",
+        "A listing has moved an instruction past one that it depends on, or into another block. The code may then \
+         compute something else, whatever its control fields are.",
+        cure: "move it back, or pass --ignore-dependences to warpld asm if this is meant";
+    REFUSED_EDIT = Error "refused-edit",
+        "An edit from a listing or from Python breaks the rules that hold for the edits of all passes, or asks for \
+         something that does not exist. The code stays as it was.",
+        cure: "change the edit";
+
     // warpld run
     RUN_FAILED = Fatal "run-failed",
         "`warpld run` needs a program that can be started, that was linked with -cudart=shared, and that has \

@@ -101,6 +101,12 @@ impl Diagnostic {
         Self { is_unsupported: true, ..self }
     }
 
+    /// With the severity of its kind.
+    pub fn into_message(self) -> Message {
+        let severity = self.descriptor.severity;
+        self.at(severity)
+    }
+
     pub(super) fn at(self, severity: Severity) -> Message {
         let Self { descriptor, text, mut notes, cure, source, is_unsupported } = self;
         let cure = cure.as_deref().unwrap_or(descriptor.cure);

@@ -71,6 +71,11 @@ impl Diagnostics<'_> {
         self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Starts afresh, for a caller who goes on after an error.
+    pub fn forget(&self) {
+        *self.tally() = Tally::default();
+    }
+
     /// Whether it is worth looking for messages of this kind.
     pub fn shows(&self, descriptor: &Descriptor) -> bool {
         self.policy.severity(descriptor).is_some()

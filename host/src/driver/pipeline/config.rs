@@ -6,6 +6,7 @@ use super::file::File;
 use super::origin::{Located, Origin};
 use crate::base::diagnostics::{Diagnostic, catalogue, cause};
 use crate::base::text;
+use crate::driver::workbench::Script;
 use crate::plugin::Value;
 
 // The crate's `config` is a link to the project's, so that these files are part of its package.
@@ -46,6 +47,8 @@ pub struct Request {
     knobs: Vec<PathBuf>,
     #[arg(skip)]
     only_checks: bool,
+    #[arg(skip)]
+    pub scripts: Vec<Script>,
 }
 
 impl Request {
@@ -86,6 +89,7 @@ pub struct Config {
     pub added: Vec<Located<String>>,
     /// The passes that follow edits.
     pub repairs: Vec<Located<String>>,
+    pub completions: Vec<Located<String>>,
     pub checks: Vec<Located<String>>,
     pub disable: Vec<Located<String>>,
     pub replace: Vec<Located<String>>,

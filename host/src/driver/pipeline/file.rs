@@ -40,6 +40,7 @@ impl<'t> File<'t> {
         for (key, item) in self.root()?.get_ref() {
             match &**key.get_ref() {
                 "repairs" => config.repairs = self.names(item)?,
+                "completions" => config.completions = self.names(item)?,
                 "checks" => config.checks = self.names(item)?,
                 other => unreachable!("the follow-up has no key '{other}'"),
             }

@@ -5,6 +5,7 @@ mod export;
 mod file;
 mod follow_up;
 mod knob_file;
+mod mending;
 mod order;
 mod origin;
 mod plugins;
@@ -15,6 +16,7 @@ mod severities;
 use config::Config;
 pub use config::Request;
 use follow_up::FollowUp;
+pub use mending::Menders;
 pub use origin::Origin;
 
 use crate::base::diagnostics::{Diagnostic, catalogue};
@@ -57,9 +59,12 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn open(request: Request) -> Result<Self, Diagnostic> {
-        let config = Config::read(request)?;
-        Ok(Self { registry: plugins::load(&config)?, config })
+    pub fn open(mut request: Request) -> Result<Self, Diagnostic> {
+        let scripts = std::mem::take(&mut request.scripts);
+        let mut config = Config::read(request)?;
+        let mut registry = plugins::load(&config)?;
+        plugins::add_scripts(&scripts, &mut config, &mut registry)?;
+        Ok(Self { config, registry })
     }
 
     /// Every step, in order. All that can be wrong with a pipeline is found here, before any work.

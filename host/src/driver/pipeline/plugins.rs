@@ -4,6 +4,7 @@ use super::config::Config;
 use super::origin::Origin;
 use super::readiness;
 use crate::base::diagnostics::Diagnostic;
+use crate::driver::workbench::Script;
 use crate::link::Phase;
 use crate::plugin::{Pass, Registry};
 
@@ -43,6 +44,27 @@ pub fn load(config: &Config) -> Result<Registry, Diagnostic> {
         Some(name) => Err(not_replaced(&name.value, &name.origin)),
         None => Ok(registry),
     }
+}
+
+/// Offers the caller's own passes.
+pub fn add_scripts(
+    scripts: &[Script],
+    config: &mut Config,
+    registry: &mut Registry,
+) -> Result<(), Diagnostic> {
+    let origin = Origin::Flag("passes");
+    for script in scripts {
+        let name = &script.name;
+        if registry.find(name).is_some() || Phase::named(name).is_some() {
+            return Err(origin.error(format!("there is a pass or a phase named '{name}' already")));
+        }
+        registry.passes.push(script.pass());
+        if let Some(preparation) = script.preparation() {
+            config.added.push(origin.with(preparation.name.clone()));
+            registry.passes.push(preparation);
+        }
+    }
+    Ok(())
 }
 
 /// Returns whether the pass replaces a built-in pass or a phase.

@@ -3,16 +3,18 @@
 //! 1. `check` requires each new word to be one that the target can issue, and one whose effects the host can follow.
 //! 2. `stack` gives the pass spill slots of its own, and `calls` writes out the calls that it asks for. `registers`
 //!    holds the new words to the budget at their place.
-//! 3. `splice` moves the code, and mends the offsets that `addresses` has found in the function.
+//! 3. `order` holds a new order to the dependences. `splice` moves the code, and mends the offsets that `addresses` has found in the function.
 //! 4. `declare` brings the attributes that follow from instructions up to date.
 //! 5. `references` mends what the rest of the module says about the code: symbols, addends and debug tables.
 //!
 //! The first four steps only read the program, so they run for many functions at once.
 
 mod addresses;
+mod arrangement;
 mod calls;
 mod check;
 mod declare;
+mod order;
 mod plan;
 mod pointers;
 mod references;
@@ -27,7 +29,9 @@ use cubin::info::Records;
 use cubin::reloc::CONTROL_BITS;
 use sass::{Class, Control, Instruction, Isa};
 
+pub use arrangement::{Arrangement, Line, Source};
 pub use calls::{Argument, Call, Hooks};
+pub use order::{BlockNumbers, Dependences, Obstacle, reason};
 pub use plan::{
     Change, ControlBits, Inserted, InsertedRelocation, Insertion, InsertionPoint, Plan, Replacement,
 };
@@ -59,6 +63,7 @@ struct Derived {
     moved: Option<Moved>,
     /// Set if instructions have moved.
     origins: Option<Vec<Option<u32>>>,
+    is_only_reordered: bool,
 }
 
 /// A new instruction, and where it runs.
@@ -114,7 +119,7 @@ impl Preparer<'_, '_> {
         replaced.retain(|&index| differs_beyond_control(old[index], edited.words[index]));
         replaced.sort_unstable();
         replaced.dedup();
-        if plan.moves_code() || !replaced.is_empty() {
+        if plan.moves_code() || plan.order.is_some() || !replaced.is_empty() {
             self.derive(id, plan, &replaced, &mut edited)?;
         }
         Ok(edited)
@@ -126,7 +131,9 @@ impl Preparer<'_, '_> {
         let isa = isa(link.options.arch.number)?;
         let old = Code::new(program, id, isa);
         let insertions = check::all(link, &old, isa, plan, replaced, &edited.words)?;
-        let mut plan = Plan { insertions, removed: plan.removed.clone(), ..Plan::default() };
+        let is_only_reordered = plan.order.is_some() && replaced.is_empty();
+        let arrangement = order::arrangement(&old, isa, plan, &edited.words)?;
+        let mut plan = Plan { insertions, removed: plan.removed.clone(), arrangement, ..Plan::default() };
         let earlier_slots = self.ledger.of(id).map(|history| history.spill_slots.clone()).unwrap_or_default();
         let spill_slots = stack::assign_slots(&old, isa, &mut plan, replaced, edited, earlier_slots)?;
 
@@ -156,7 +163,8 @@ impl Preparer<'_, '_> {
             attributes = declare::exits(&attributes, isa, &edited.words)?;
         }
         let attributes = declare::resources(attributes, link.options.arch, &new)?;
-        edited.derived = Some(Derived { attributes, registers, spill_slots, moved, origins });
+        edited.derived =
+            Some(Derived { attributes, registers, spill_slots, moved, origins, is_only_reordered });
         Ok(())
     }
 }
@@ -252,7 +260,9 @@ impl Editor<'_, '_> {
             let section = &mut program.sections[program.functions[id].code];
             section.relocations = moved.relocations;
             new_relocations.push((id, moved.new_relocations));
-            maps.entry(section.module).or_default().insert(id, moved.map);
+            if !moved.keeps_offsets {
+                maps.entry(section.module).or_default().insert(id, moved.map);
+            }
         }
         let (storage, program) = (self.loaded.storage, &mut self.loaded.program);
         for (bank, bytes) in banks {
@@ -295,6 +305,7 @@ impl Editor<'_, '_> {
             if let Some(origins) = &derived.origins {
                 function.is_inserted = origins.iter().map(Option::is_none).collect();
             }
+            history.reorderings += u32::from(derived.is_only_reordered);
             history.origins = derived.origins.or(history.origins.take());
             (history.spill_slots, moved) = (derived.spill_slots, derived.moved);
             if derived.attributes != function.records().bytes() {

@@ -3,6 +3,7 @@
 use cubin::elf::Relocation;
 use cubin::reloc::{CONTROL_BITS, RelocationType};
 
+use super::arrangement::Arrangement;
 use super::calls::Call;
 use crate::model::SymbolId;
 
@@ -63,9 +64,13 @@ pub enum Change {
     SetControls(Vec<ControlBits>),
     /// So many more bytes.
     ReserveStack(u32),
+    /// The old index of each instruction.
+    Reorder(Vec<usize>),
+    /// All of the function's changes at once.
+    Whole(Box<Plan>),
 }
 
-/// Replacements apply first, then control fields, and then insertions and removals.
+/// Replacements apply first, then control fields, and then either a new order or insertions and removals.
 #[derive(Default)]
 pub struct Plan {
     pub replacements: Vec<Replacement>,
@@ -73,6 +78,10 @@ pub struct Plan {
     pub insertions: Vec<Insertion>,
     pub removed: Vec<usize>,
     pub stack_sizes: Vec<u32>,
+    /// It is checked against the dependences.
+    pub order: Option<Vec<usize>>,
+    /// Where the old and the inserted instructions go, if that is not up to the insertions' points.
+    pub arrangement: Option<Arrangement>,
     /// Whether the replacements do what the old words did, on another GPU or in other registers. They may then have
     /// relocations, and refer to what the old ones did.
     pub is_translation: bool,
@@ -101,6 +110,8 @@ impl Change {
             Self::Remove(_) => "remove",
             Self::SetControls(_) => "set_controls",
             Self::ReserveStack(_) => "reserve_stack",
+            Self::Reorder(_) => "reorder",
+            Self::Whole(_) => "assemble",
         }
     }
 }
@@ -113,12 +124,14 @@ impl Plan {
             Change::Remove(index) => self.removed.push(index),
             Change::SetControls(controls) => self.controls = Some(controls),
             Change::ReserveStack(size) => self.stack_sizes.push(size),
+            Change::Reorder(order) => self.order = Some(order),
+            Change::Whole(plan) => *self = *plan,
         }
     }
 
     /// Whether instructions get other offsets.
     pub fn moves_code(&self) -> bool {
-        !self.insertions.is_empty() || !self.removed.is_empty()
+        !self.insertions.is_empty() || !self.removed.is_empty() || self.arrangement.is_some()
     }
 
     /// Every index of an old instruction that it names.

@@ -3,10 +3,12 @@
 use cubin::elf::Relocation;
 use cubin::info::{self, Attribute};
 use cubin::offsets;
+use foldhash::HashMap;
 use sass::form::{Kind, Number};
 use sass::{Control, File, Flow, Isa, SIZE};
 
 use super::addresses::{Addresses, Meaning};
+use super::arrangement::{Arrangement, Source};
 use super::{Inserted, InsertedRelocation, InsertionPoint, Plan};
 use crate::model::{Code, SectionId, SymbolId, index_at, offset_of};
 
@@ -21,6 +23,8 @@ pub struct Map {
     places: Vec<usize>,
     is_call: Vec<bool>,
     pointer_base: usize,
+    /// Where jump tables go, if not to the label.
+    table_targets: HashMap<usize, usize>,
 }
 
 impl Map {
@@ -74,6 +78,8 @@ pub struct Moved {
     /// Those of the inserted code, which need no mending.
     pub new_relocations: Vec<Relocation<SymbolId>>,
     pub tables: Vec<MovedTable>,
+    /// Whether instructions have only changed places within their blocks, so that no other section has to be mended.
+    pub keeps_offsets: bool,
 }
 
 /// New contents for a jump table in a constant bank.
@@ -86,6 +92,10 @@ pub struct MovedTable {
 fn set(word: &mut u128, number: &Number, value: i128) -> Result<(), String> {
     *word = number.holding(value).ok_or("an offset no longer fits its instruction")?.apply(*word);
     Ok(())
+}
+
+fn padding(nop: u128) -> u128 {
+    Control { stall: 0, ..Control::SLOW }.apply(nop)
 }
 
 /// The new code as it is being put together.
@@ -152,12 +162,20 @@ impl<'p> Stream<'p> {
 
 impl Code<'_, '_> {
     pub(super) fn splice(&self, isa: &'static Isa, plan: &Plan) -> Result<Spliced, String> {
-        let addresses = self.addresses()?;
+        let keeps_offsets = plan.arrangement.as_ref().is_some_and(|arrangement| arrangement.keeps_offsets);
+        let addresses = if keeps_offsets {
+            Addresses { operands: Vec::new(), tables: Vec::new() }
+        } else {
+            self.addresses()?
+        };
         let mut is_removed = vec![false; self.instructions.len()];
         for &index in &plan.removed {
             is_removed[index] = true;
         }
-        let (Stream { mut words, inserted, .. }, map) = self.lay_out(isa, plan, &addresses, &is_removed)?;
+        let (Stream { mut words, inserted, .. }, map) = match &plan.arrangement {
+            Some(arrangement) => self.arrange(isa, plan, arrangement)?,
+            None => self.lay_out(isa, plan, &addresses, &is_removed)?,
+        };
 
         for operand in addresses.operands.iter().filter(|operand| !is_removed[operand.instruction]) {
             let at = map.places[operand.instruction];
@@ -196,6 +214,9 @@ impl Code<'_, '_> {
                 }
             }
         }
+        if let Some(arrangement) = &plan.arrangement {
+            self.retarget(isa, arrangement, &addresses, &is_removed, &mut words)?;
+        }
         let mut tables = Vec::new();
         for table in &addresses.tables {
             let mut entries = Vec::new();
@@ -205,7 +226,81 @@ impl Code<'_, '_> {
             tables.push(MovedTable { section: table.section, offset: table.offset, entries });
         }
         let attributes = self.moved_attributes(&map, &is_removed)?;
-        Ok(Spliced { words, attributes, moved: Moved { map, relocations, new_relocations, tables } })
+        Ok(Spliced {
+            words,
+            attributes,
+            moved: Moved { map, relocations, new_relocations, tables, keeps_offsets },
+        })
+    }
+
+    /// Like `lay_out`, for an order that is given. Control fields stay as they are.
+    fn arrange<'p>(
+        &self,
+        isa: &'static Isa,
+        plan: &'p Plan,
+        arrangement: &Arrangement,
+    ) -> Result<(Stream<'p>, Map), String> {
+        let (mut words, mut inserted) = (Vec::with_capacity(arrangement.lines.len()), Vec::new());
+        let mut places = arrangement.starts.clone();
+        for (place, line) in arrangement.lines.iter().enumerate() {
+            match line.source {
+                Source::Old(index) => {
+                    places[index] = place;
+                    words.push(self.instructions[index].word);
+                }
+                Source::New(insertion) => {
+                    let new = &plan.insertions[insertion].instructions[0];
+                    inserted.push((place, new));
+                    words.push(new.word);
+                }
+            }
+        }
+        let nop = isa.assemble("NOP", 0)?;
+        if words.len() != self.instructions.len() {
+            words.resize(words.len().next_multiple_of(PADDED_COUNT), padding(nop));
+        }
+        let mut labels = arrangement.starts.clone();
+        labels.push(words.len());
+        let map =
+            Map { labels, places, is_call: self.calls(), table_targets: arrangement.table_targets.clone() };
+        Ok((Stream { isa, nop, words, inserted, owed_waits: 0 }, map))
+    }
+
+    /// Sends branches to the lines that the arrangement names. A return address stays with its call.
+    fn retarget(
+        &self,
+        isa: &'static Isa,
+        arrangement: &Arrangement,
+        addresses: &Addresses,
+        is_removed: &[bool],
+        words: &mut [u128],
+    ) -> Result<(), String> {
+        let mut is_bound = vec![false; self.instructions.len()];
+        for operand in &addresses.operands {
+            is_bound[operand.instruction] |= !matches!(operand.meaning, Meaning::Label(_));
+            if let Meaning::Return(call) = operand.meaning
+                && is_removed[operand.instruction]
+                && !is_removed[call]
+            {
+                let (source, call) = (offset_of(operand.instruction), offset_of(call));
+                return Err(format!(
+                    "the instruction at {source:#x} gives the call at {call:#x} its return address"
+                ));
+            }
+        }
+        for (place, line) in arrangement.lines.iter().enumerate() {
+            if let Some(target) = line.target
+                && !matches!(line.source, Source::Old(index) if is_bound[index])
+                && let Some(number) = isa.decode(words[place]).number(Kind::Target)
+            {
+                set(&mut words[place], number, i128::from(offset_of(target)) - i128::from(offset_of(place)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn calls(&self) -> Vec<bool> {
+        self.instructions.iter().map(|instruction| instruction.flow() == Flow::Call).collect()
     }
 
     /// Puts the old and the new words in their order, with the offsets in them still as they were.
@@ -232,11 +327,11 @@ impl Code<'_, '_> {
 
         let mut stream =
             Stream { isa, nop, words: Vec::with_capacity(count), inserted: Vec::new(), owed_waits: 0 };
-        let is_call = self.instructions.iter().map(|instruction| instruction.flow() == Flow::Call).collect();
         let mut map = Map {
             labels: Vec::with_capacity(count + 1),
             places: Vec::with_capacity(count),
-            is_call,
+            is_call: self.calls(),
+            table_targets: HashMap::default(),
             pointer_base: 0,
         };
         for (index, instruction) in self.instructions.iter().enumerate() {
@@ -254,7 +349,7 @@ impl Code<'_, '_> {
             }
             insert_at(&mut stream, index, InsertionPoint::After);
         }
-        let padding = Control { stall: 0, ..Control::SLOW }.apply(nop);
+        let padding = padding(nop);
         if let Some(first) = addresses.landings.first() {
             // A base of zero would say that there is no strip.
             stream.words.resize(stream.words.len().max(first.pointer), padding);
@@ -271,7 +366,9 @@ impl Code<'_, '_> {
     }
 
     fn label(&self, map: &Map, offset: u32) -> u32 {
-        map.of(Meaning::Label(index_at(offset).min(self.instructions.len()))) as u32
+        let index = index_at(offset).min(self.instructions.len());
+        map.table_targets.get(&index).map_or_else(|| map.of(Meaning::Label(index)), |&line| offset_of(line))
+            as u32
     }
 
     /// The instructions that can be reached other than from the one before.

@@ -1,14 +1,16 @@
 //! The functions' instructions, their flow and their timing.
 
+use std::ops::Range;
 use std::sync::{OnceLock, PoisonError};
 
 use cubin::debug::source;
+use sass::dependence::Dependence;
 use sass::timing::Model;
 use warpld_plugin::abi::{self, Bytes, Word};
 
 use super::{Answer, View};
 use crate::base::diagnostics::text;
-use crate::edit::code::{Hooks, free_registers};
+use crate::edit::code::{BlockNumbers, Dependences, Hooks, Obstacle, free_registers};
 use crate::link::Stage;
 use crate::link::explain::is_in_toolkit;
 use crate::model::{self, Code};
@@ -60,6 +62,53 @@ impl<'v, 'a> View<'v, 'a> {
         Ok(analyses.blocks.get_or_init(|| Code::new(&self.loaded.program, id, isa).graph().blocks))
     }
 
+    /// The inner error says why no instruction of the function can move.
+    fn dependences(&self, function: u32, highest_index: u32) -> Answer<Result<Dependences<'v>, String>> {
+        let (analyses, id, isa) = (self.analyses(function)?, self.function_id(function)?, self.isa()?);
+        let program = &self.loaded.program;
+        let (code, name) = (program.code_of(id).contents, program.function_symbol(id).text());
+        if highest_index as usize >= sass::words(code).len() {
+            return Err(format!("named instruction {highest_index}, which '{name}' does not have"));
+        }
+        let blocks = self.blocks(function)?;
+        Ok(
+            match analyses
+                .block_numbers
+                .get_or_init(|| BlockNumbers::of(&Code::new(program, id, isa), blocks))
+            {
+                Ok(blocks) => Ok(Dependences { isa, code, blocks }),
+                Err(why) => Err(format!("no instruction of '{name}' can move, since {why}")),
+            },
+        )
+    }
+
+    /// What keeps instruction `index` from getting the index `to`, each with a sentence.
+    pub fn obstacles(&self, function: u32, index: u32, to: u32) -> Answer<Vec<(Obstacle, String)>> {
+        let (dependences, index, to) =
+            (self.dependences(function, index.max(to))?, index as usize, to as usize);
+        Ok(match dependences {
+            Ok(dependences) => {
+                let obstacles = dependences.obstacles(index, to);
+                obstacles.map(|obstacle| (obstacle, dependences.describe(index, obstacle))).collect()
+            }
+            Err(_) if index == to => Vec::new(),
+            Err(why) => {
+                let instruction = if to < index { index - 1 } else { index + 1 };
+                vec![(Obstacle { instruction, dependence: Dependence::Unknown }, why)]
+            }
+        })
+    }
+
+    /// The indices that an instruction may get.
+    pub fn places(&self, function: u32, index: u32) -> Answer<Range<usize>> {
+        let (dependences, index) = (self.dependences(function, index)?, index as usize);
+        Ok(dependences.map_or(index..index + 1, |dependences| dependences.places(index)))
+    }
+
+    pub fn modelled_cycles(&self, function: u32) -> Answer<u64> {
+        Ok(warpld_plugin::modelled_cycles(&self.timed(function)?.timings, &self.controls(function)?))
+    }
+
     fn model(&self) -> Answer<&'static Model> {
         let number = self.loaded.options.arch.number;
         Model::of(number).ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
@@ -68,18 +117,22 @@ impl<'v, 'a> View<'v, 'a> {
     pub(in crate::plugin) fn timed(&self, function: u32) -> Answer<&'v timed::Timed> {
         let (analyses, id) = (self.analyses(function)?, self.function_id(function)?);
         let (isa, model) = (self.isa()?, self.model()?);
-        let describe = || timed::describe(model, &Code::new(&self.loaded.program, id, isa).instructions);
+        let words = sass::words(self.loaded.program.code_of(id).contents);
+        let describe = || timed::describe(model, isa, words, analyses.outdated.as_ref());
         Ok(analyses.timed.get_or_init(describe))
     }
 
+    fn model_tables(&self) -> Answer<&'static timed::Tables> {
+        let model = self.model()?;
+        Ok(self.cache().tables.get_or_init(|| timed::Tables::of(model)))
+    }
+
     pub fn latencies(&self) -> Answer<&[abi::Latency]> {
-        let cells = self.model()?.latencies.cells.iter().copied();
-        Ok(self.cache().latencies.get_or_init(|| cells.map(timed::latency).collect()))
+        Ok(&self.model_tables()?.latencies)
     }
 
     pub fn orders(&self) -> Answer<&[abi::Order]> {
-        let orders = self.model()?.orders.iter().copied();
-        Ok(self.cache().orders.get_or_init(|| orders.map(timed::order).collect()))
+        Ok(&self.model_tables()?.orders)
     }
 
     pub fn origins(&self, function: u32) -> Answer<Vec<u32>> {
