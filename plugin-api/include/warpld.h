@@ -139,6 +139,21 @@
 // It comes from an input or a variable that a pass has added, such as a tool's runtime.
 #define WARPLD_IS_ADDED 512
 
+// Of a symbol: a pass has discarded or folded it, so it is not in the output.
+#define WARPLD_IS_DISCARDED 4096
+
+// A flag of the link: its output is to be linked again.
+#define WARPLD_LINK_IS_PARTIAL 1
+
+// Unused code stays, as under `-g`.
+#define WARPLD_LINK_KEEPS_ALL_CODE 2
+
+// From sm_100 a cubin describes its program twice. This is the machine code, with its tables.
+#define WARPLD_IMAGE_MACHINE_CODE 0
+
+// What a driver makes the machine code anew from, for another GPU of the family.
+#define WARPLD_IMAGE_MERCURY 1
+
 #define WARPLD_SECTION_CODE 0
 
 // A kernel's constant bank 0.
@@ -759,6 +774,8 @@ typedef struct WarpldRelocation {
   // A `RELOCATION_` number.
   uint32_t kind;
   uint32_t symbol;
+  // 1 if `addend` counts, and 0 if the field holds the addend.
+  uint32_t has_addend;
 } WarpldRelocation;
 
 // A record of a function's `.nv.info` section.
@@ -845,6 +862,17 @@ typedef struct WarpldModel {
   struct WarpldArray (*output_sections)(const struct WarpldContext *context);
   // The cubin, at the final stage.
   struct WarpldBytes (*image)(const struct WarpldContext *context);
+  // `LINK_` bits.
+  uint32_t (*flags)(const struct WarpldContext *context);
+  // From the resolved stage on. Of `uint32_t`: the variables and functions, other than kernels, that host code or the
+  // driver may look up by name.
+  struct WarpldArray (*looked_up)(const struct WarpldContext *context);
+  // Why those are all global and constant variables, or nothing if the link knows which ones host code names.
+  struct WarpldBytes (*why_all_looked_up)(const struct WarpldContext *context);
+  // A section's contents in an `IMAGE_`. Empty if the output is not going to have it there.
+  struct WarpldBytes (*contents_in)(const struct WarpldContext *context, uint32_t section, uint32_t image);
+  // Of `Relocation`: those of these contents.
+  struct WarpldArray (*relocations_in)(const struct WarpldContext *context, uint32_t section, uint32_t image);
 } WarpldModel;
 
 // One instruction. Bit 0 is the lowest of `low`.
@@ -935,6 +963,14 @@ typedef struct WarpldEdits {
   void (*add_host_code)(const struct WarpldContext *context, struct WarpldBytes name, struct WarpldBytes text);
   // From the pruned to the laid-out stage: lets that code reach a global variable by its name.
   void (*export_variable)(const struct WarpldContext *context, uint32_t symbol);
+  // From the pruned to the resources stage: gives an unloaded section new contents in an `IMAGE_`, and an array of
+  // `Relocation` against symbols of its module. If it is then empty in both images, it is left out. The pass has to
+  // keep true whatever refers to offsets in it.
+  void (*set_section)(const struct WarpldContext *context,
+                      uint32_t section,
+                      uint32_t image,
+                      struct WarpldBytes contents,
+                      struct WarpldArray relocations);
 } WarpldEdits;
 
 // The value of a setting: `integer` for a bool or an integer, `text` for a string or a path.
@@ -1259,6 +1295,8 @@ typedef struct WarpldDecisions {
   struct WarpldArray (*placements)(const struct WarpldContext *context);
   // At the resources stage: gives a variable an offset within its area.
   void (*place)(const struct WarpldContext *context, uint32_t symbol, uint64_t offset);
+  // Why no variable of an `AREA_` can be moved or discarded, or nothing if they can.
+  struct WarpldBytes (*why_inseparable)(const struct WarpldContext *context, uint32_t area);
 } WarpldDecisions;
 
 // One read or write of memory.

@@ -35,6 +35,16 @@ impl<'l> Symbol<'l> {
 }
 
 impl Link<'_> {
+    /// Why [`Link::looked_up`] has all variables. `None` if the link knows which ones host code names.
+    pub fn why_all_looked_up(&self) -> Option<String> {
+        Some(host!(self.model.why_all_looked_up()).to_string()).filter(|why| !why.is_empty())
+    }
+
+    /// Why the host would refuse to move or discard a variable of this area.
+    pub fn why_inseparable(&self, area: Area) -> Option<String> {
+        Some(host!(self.decisions.why_inseparable(area.code())).to_string()).filter(|why| !why.is_empty())
+    }
+
     /// From the pruned stage on: the live functions, in the order of the output.
     pub fn function_order(&self) -> Vec<Function<'_>> {
         let array = host!(self.decisions.function_order());

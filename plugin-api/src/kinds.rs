@@ -39,6 +39,11 @@ macro_rules! kinds {
 }
 
 kinds! {
+    /// One of the two descriptions of its program that a cubin has from sm_100.
+    Image {
+        MachineCode = IMAGE_MACHINE_CODE,
+        Mercury = IMAGE_MERCURY,
+    }
     /// How far the link has come.
     Stage {
         Loaded = STAGE_LOADED,

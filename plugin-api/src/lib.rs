@@ -42,7 +42,7 @@ pub use decisions::Placement;
 pub use function::{Function, FunctionId, Kernel};
 pub use instrument::Argument;
 pub use kinds::{
-    Area, CallKind, Class, DependenceKind, Fate, File, Flow, Place, SettingType, Severity, Space, Stage,
+    Area, CallKind, Class, DependenceKind, Fate, File, Flow, Image, Place, SettingType, Severity, Space, Stage,
     SymbolKind,
 };
 pub use link::Link;

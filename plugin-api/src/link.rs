@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::abi::{self, Array, Bytes, Descriptor, Fact, Value, Word};
-use crate::{Rows, Stage};
+use crate::{Image, Rows, Stage};
 
 /// The host's tables.
 pub(crate) struct Services {
@@ -92,6 +92,8 @@ impl<'a> Link<'a> {
         /// The places in [`Link::kernels`] of those that reach a row of [`Link::shared_variables`].
         shared_users(row) -> u32;
         output_sections() -> abi::OutputSection<'a>;
+        /// The variables and functions, other than kernels, that host code or the driver may look up by name.
+        looked_up() -> u32;
     }
 
     /// The definition of a global name, or else its first mention.
@@ -103,6 +105,32 @@ impl<'a> Link<'a> {
     /// The finished cubin.
     pub fn image(&self) -> &'a [u8] {
         host!(self.model.image()).get()
+    }
+
+    /// Whether the output is to be linked again.
+    pub fn is_partial(&self) -> bool {
+        host!(self.model.flags()) & abi::LINK_IS_PARTIAL != 0
+    }
+
+    /// Whether unused code stays, as under `-g`.
+    pub fn keeps_all_code(&self) -> bool {
+        host!(self.model.flags()) & abi::LINK_KEEPS_ALL_CODE != 0
+    }
+
+    /// Empty if the output is not going to have the section in that image.
+    pub fn contents_in(&self, section: u32, image: Image) -> &'a [u8] {
+        host!(self.model.contents_in(section, image.code())).get()
+    }
+
+    pub fn relocations_in(&self, section: u32, image: Image) -> Rows<'a, abi::Relocation> {
+        let array = host!(self.model.relocations_in(section, image.code()));
+        // SAFETY: the ABI gives this type to these rows, and they last for the run.
+        unsafe { Rows::new(array) }
+    }
+
+    /// Replaces an unloaded section in one image. If it is then empty in both, it is left out.
+    pub fn set_section(&self, section: u32, image: Image, contents: &[u8], relocations: &[abi::Relocation]) {
+        host!(self.edits.set_section(section, image.code(), Bytes::new(contents), Array::new(relocations)));
     }
 
     pub fn add_input(&self, path: impl AsRef<Path>) {

@@ -220,6 +220,11 @@ impl<'a> Entry<'a> {
         Ok(members)
     }
 
+    /// The image as it lies in the file. The members of a bundle have the same.
+    pub fn stored_payload(&self) -> &'a [u8] {
+        self.payload
+    }
+
     /// A fatbin of this entry alone, which is how NVIDIA's compiler takes LTO IR.
     pub fn alone(&self) -> Vec<u8> {
         [&header(self.whole.len() as u64), self.whole].concat()

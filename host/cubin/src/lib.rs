@@ -4,6 +4,7 @@
 //! This crate names every format number and holds no link policy. It is internal to warpld, and its
 //! API may change in any release.
 
+pub mod account;
 pub mod arch;
 pub mod callgraph;
 pub mod capsule;

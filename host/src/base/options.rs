@@ -49,7 +49,7 @@ pub struct Options {
 pub enum KeptKernels {
     /// Those that host code names, when every input says which these are.
     NamedByHost,
-    /// Those whose names contain one of these glob patterns. Only LTO removes variables.
+    /// Those whose names contain one of these glob patterns. Only LTO and passes remove variables.
     Matching {
         kernels: Vec<String>,
         variables: Vec<String>,

@@ -116,7 +116,7 @@ pub struct Arguments {
     /// Keep only the kernels whose names contain PATTERN, in which * is a wildcard
     #[arg(long, value_name = "PATTERN", value_delimiter = ',', help_heading = DEAD_CODE)]
     kernels_used: Vec<String>,
-    /// Replace the host's lists, so that only --kernels-used keeps kernels. Only LTO removes variables
+    /// Replace the host's lists, so that only --kernels-used keeps kernels. Only LTO and gc-data remove variables
     #[arg(long, value_name = "PATTERN", value_delimiter = ',', help_heading = DEAD_CODE)]
     variables_used: Vec<String>,
     /// Link cudadevrt even if nothing needs it
@@ -144,7 +144,7 @@ pub struct Arguments {
     /// Write each kernel's resources as JSON
     #[arg(long, value_name = "FILE", help_heading = REPORTS)]
     resource_report: Option<PathBuf>,
-    /// Say why a function or variable is in the output, or is not
+    /// Say why a function or variable is in the output, or is not. A part of the name will do, and * is a wildcard
     #[arg(long, value_name = "SYMBOL", help_heading = REPORTS)]
     why_live: Vec<String>,
     /// Write a tar archive that replays this link elsewhere

@@ -26,6 +26,7 @@ mod repro;
 mod rewrite;
 mod run;
 mod session;
+mod size;
 mod time_table;
 mod trace;
 pub mod tuning;
@@ -68,6 +69,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
     "overlay" => overlay,
     "identify" => identify,
     "diff" => diff,
+    "size" => size,
     "explain" => explain,
     "passes" => passes,
     "new-plugin" => new_plugin,

@@ -10,6 +10,7 @@ mod ledger;
 pub mod listing;
 mod redirect;
 mod selection;
+mod unloaded;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -21,6 +22,7 @@ use cubin::info::{Attribute, Records};
 pub use additions::{NewVariable, Pointer};
 pub use ledger::Ledger;
 pub use selection::Selection;
+pub use unloaded::NewContents;
 
 use crate::input::{HostCode, Loaded};
 use crate::link::{Decisions, Phase, Pruned, Resolved, Results, Stage};
@@ -48,6 +50,7 @@ pub enum Edit {
         name: Vec<u8>,
         contents: Vec<u8>,
     },
+    SetSection(NewContents),
     SetData {
         symbol: SymbolId,
         contents: Vec<u8>,
@@ -110,6 +113,7 @@ impl Edit {
             Self::ExportVariable(_) => ("export_variable", Pruned..=LaidOut),
             Self::AddData(_) => ("add_data", Loaded..=Loaded),
             Self::AddSection { .. } => ("add_section", Loaded..=Resources),
+            Self::SetSection(_) => ("set_section", Pruned..=Resources),
             Self::SetData { .. } => ("set_data", Resolved..=Resources),
             Self::Redirect { .. } => ("redirect", Resolved..=Resolved),
             Self::SetAttribute { .. } => ("set_attribute", Loaded..=Code),
@@ -197,6 +201,7 @@ impl<'a> Editor<'_, 'a> {
                 Edit::ExportVariable(symbol) => self.export_variable(symbol)?,
                 Edit::AddData(variable) => self.add_data(variable)?,
                 Edit::AddSection { name, contents } => self.add_section(name, contents)?,
+                Edit::SetSection(contents) => self.set_section(contents)?,
                 Edit::SetData { symbol, contents, pointers } => self.set_data(symbol, contents, &pointers)?,
                 Edit::Redirect { from, to, exempt } => {
                     redirects.push(Redirect::check(&self.resolved(), from, to, &exempt)?);

@@ -35,11 +35,7 @@ impl<'a> Reader<'_, 'a> {
             unit.whole_programs = summary.map_err(|error| source.bad(error))?;
         }
         unit.may_use_any_kernel = !parts.lists_kernels;
-        for &(list, pattern) in &parts.references {
-            if list.names_kernels() || self.takes_ir {
-                unit.references.push((list, pattern.to_vec()));
-            }
-        }
+        unit.references = parts.references.iter().map(|&(list, pattern)| (list, pattern.to_vec())).collect();
         if parts.fatbins.is_empty() {
             if !unit.linked_ids.is_empty() {
                 unit.skipped = Some(Skip::LinkResult);

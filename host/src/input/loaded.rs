@@ -50,9 +50,10 @@ pub struct Inputs<'a> {
     pub(super) toolkit_release: OnceLock<Release>,
     /// The ids under which host code registers the modules, in link order.
     pub module_ids: Vec<String>,
-    /// Glob patterns for the kernels that host code names, and under LTO for the variables. `None` if
-    /// some input might name any.
+    /// Glob patterns for the kernels and variables that host code names. `None` if some input might name any.
     pub references: Option<Vec<(ReferenceList, Vec<u8>)>>,
+    /// The inputs that might.
+    pub(super) without_lists: Vec<String>,
     /// The output, if LTO has made it and left nothing to link.
     pub lto_output: Option<Vec<u8>>,
     pub skipped: Vec<Skipped>,
@@ -77,6 +78,19 @@ pub struct Inputs<'a> {
     pub compiled: Option<&'a Compiled>,
     /// Whether an input has whole-program code that passes have changed.
     pub has_edited_whole_programs: bool,
+}
+
+impl Inputs<'_> {
+    /// Why [`Inputs::references`] is `None`.
+    pub fn why_no_references(&self) -> String {
+        match &self.without_lists[..] {
+            [] => "no input's host code names a kernel".into(),
+            [only] => format!("'{only}' does not say what host code names"),
+            [first, others @ ..] => {
+                format!("'{first}' and {} more of the inputs do not say what host code names", others.len())
+            }
+        }
+    }
 }
 
 /// C++ that is compiled into the host program, as part of the registration file.

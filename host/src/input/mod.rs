@@ -12,6 +12,7 @@ pub mod listing;
 mod loaded;
 mod lto;
 mod module;
+mod parts;
 mod pick;
 mod ptx;
 mod skipped;
@@ -30,6 +31,7 @@ use foldhash::{HashMap, HashSet};
 
 pub use added::{Compiled, NewSection};
 pub use loaded::{Finished, HostCode, Loaded};
+pub use parts::{Part, parts};
 pub use skipped::{Skip, Skipped};
 use source::Source;
 pub use source::unreadable;
@@ -43,7 +45,7 @@ use crate::base::storage::Bytes;
 use crate::model::{Program, Provider};
 
 /// The file of cudadevrt.
-const RUNTIME: &str = "libcudadevrt.a";
+pub const RUNTIME: &str = "libcudadevrt.a";
 /// Part of the module id of its one object.
 pub const RUNTIME_ID: &str = "_cuda_device_runtime_cu_";
 /// So many cubins of this size are not worth a second thread.
@@ -89,6 +91,8 @@ fn read_inputs(loaded: &mut Loaded<'_>, has_passes: bool) -> Outcome {
     let mut units = read_files(loaded, &ordinary, loaded.options.compilers.lto.is_some());
     let release = query.answer();
     loaded.inputs.references = references(&units);
+    let without_lists = units.iter().filter(|unit| unit.may_use_any_kernel);
+    loaded.inputs.without_lists = without_lists.map(|unit| unit.name.clone()).collect();
 
     // Without a registration file no host code follows, and nvlink links each module that it is given.
     let mut linked_ids = HashMap::default();
@@ -238,7 +242,10 @@ fn optimise<'a>(
         Ok(lto::Product::Finished(output)) => loaded.inputs.lto_output = Some(output),
         Ok(lto::Product::Relocatable(cubin)) => {
             let is_plain = release.conventions().links_lto_as_plain_cubin;
-            loaded.inputs.references.take_if(|_| is_plain && !is_all_code);
+            if is_plain && !is_all_code {
+                loaded.inputs.references = None;
+                loaded.inputs.without_lists.push(lto::NAME.into());
+            }
             let place = if is_plain { 0 } else { last };
             let mut unit =
                 Reader::new(loaded, false).read(&Source::new(lto::NAME.as_ref(), loaded.storage.keep(cubin)));

@@ -25,7 +25,7 @@ pub struct Unit<'a> {
     pub is_host_object: bool,
     /// The ids of the modules that an earlier device link has put into it.
     pub linked_ids: Vec<String>,
-    /// Glob patterns for what its host code names. Only LTO needs those of variables.
+    /// Glob patterns for what its host code names.
     pub references: Vec<(ReferenceList, Vec<u8>)>,
     /// Whether it is, or belongs to, host code that does not list the kernels it uses.
     pub may_use_any_kernel: bool,

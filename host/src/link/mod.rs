@@ -6,6 +6,7 @@
 pub mod explain;
 pub mod graph;
 pub mod layout;
+pub mod occupancy;
 pub mod prune;
 pub mod relocate;
 pub mod resolve;

@@ -117,7 +117,8 @@ pub struct Section<'a> {
     pub contents: &'a [u8],
     pub relocations: Vec<Relocation<SymbolId>>,
     pub twin: Option<Box<Twin<'a>>>,
-    /// Whether its variables have moved to another section, so that the output has no place for it.
+    /// Whether its variables have moved to another section or a pass has emptied it, so that the output has no place
+    /// for it.
     pub is_vacated: bool,
 }
 

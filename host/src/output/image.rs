@@ -49,8 +49,7 @@ struct Job {
 }
 
 pub fn write(link: &Linked<'_, '_>, plan: &Plan<'_>, file: &StagedFile) -> Result<(), Diagnostic> {
-    let (headers, sections_end) = place(plan);
-    let section_table = sections_end.next_multiple_of(write::TABLE_ALIGN);
+    let (headers, section_table) = place(plan);
     let segment_table = section_table + headers.len() as u64 * size::SECTION_HEADER;
     let segments = segments::plan(link.format, &headers, segment_table);
     let file_header = FileHeader {
@@ -104,8 +103,8 @@ pub fn write(link: &Linked<'_, '_>, plan: &Plan<'_>, file: &StagedFile) -> Resul
     results.into_iter().collect()
 }
 
-/// The section headers with their file offsets, and the end of the last section.
-fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
+/// The section headers with their file offsets, and the offset of their own table.
+pub fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
     let mut headers: Vec<_> = plan.rows.iter().map(|row| row.header).collect();
     let mut end = size::FILE_HEADER;
     let mut after_zero_filled = false;
@@ -121,7 +120,7 @@ fn place(plan: &Plan<'_>) -> (Vec<SectionHeader>, u64) {
         end = header.offset + if is_zero_filled { 0 } else { header.size };
         after_zero_filled = is_zero_filled;
     }
-    (headers, end)
+    (headers, end.next_multiple_of(write::TABLE_ALIGN))
 }
 
 fn add_pieces<'p, 'a>(

@@ -90,6 +90,18 @@ pub fn area(area: Area) -> u32 {
     }
 }
 
+pub fn area_of(code: u32) -> Option<Area> {
+    [Area::Data, Area::Zeros, Area::Constant, Area::Shared].into_iter().find(|&known| area(known) == code)
+}
+
+pub fn image_of(code: u32) -> Option<cubin::Image> {
+    match code {
+        abi::IMAGE_MACHINE_CODE => Some(cubin::Image::Sass),
+        abi::IMAGE_MERCURY => Some(cubin::Image::Mercury),
+        _ => None,
+    }
+}
+
 pub fn file(file: File) -> u32 {
     match file {
         File::General => abi::FILE_GENERAL,

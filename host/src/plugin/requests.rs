@@ -11,7 +11,7 @@ use crate::base::diagnostics::text;
 use crate::edit::code::{
     Argument, Call, Change, ControlBits, Inserted, InsertedRelocation, Insertion, InsertionPoint, Replacement,
 };
-use crate::edit::{Applied, Edit, NewVariable, Pointer};
+use crate::edit::{Applied, Edit, NewContents, NewVariable, Pointer};
 use crate::model::{FunctionId, Program, SymbolId};
 
 /// The payload of an attribute is made of 32-bit words.
@@ -55,6 +55,24 @@ impl Requests<'_, '_> {
             pointers.push(Pointer { offset: row.offset, target: self.symbol(row.symbol)? });
         }
         Ok(Edit::SetData { symbol: self.symbol(symbol)?, contents: contents.into(), pointers })
+    }
+
+    pub fn set_section(
+        &self,
+        section: u32,
+        image: u32,
+        contents: &[u8],
+        rows: &[abi::Relocation],
+    ) -> Applied<Edit> {
+        let section =
+            checked(section, &self.program.sections, "section").map_err(|fault| format!("it {fault}"))?;
+        let image = codes::image_of(image).ok_or_else(|| format!("{image} is not an image"))?;
+        let mut relocations = Vec::new();
+        for &abi::Relocation { offset, addend, kind, symbol, has_addend } in rows {
+            let (kind, addend) = (RelocationType(kind), (has_addend != 0).then_some(addend));
+            relocations.push(Relocation { offset, kind, symbol: self.symbol(symbol)?, addend });
+        }
+        Ok(Edit::SetSection(NewContents { section, image, bytes: contents.into(), relocations }))
     }
 
     pub fn set_attribute(&self, function: u32, row: abi::Attribute<'_>) -> Applied<Edit> {

@@ -21,6 +21,7 @@ use crate::edit::Edit;
 use crate::edit::code::Change;
 use crate::input::HostCode;
 use crate::link::explain::Place;
+use crate::link::prune::why_all_are_looked_up;
 use crate::model::FunctionId;
 
 pub unsafe extern "C" fn get_interface(name: Bytes<'_>, version: u32) -> *const c_void {
@@ -102,6 +103,17 @@ static MODEL: abi::Model = abi::Model {
     shared_users: array!(shared_users(id)),
     output_sections: array!(output_sections),
     image: service!(|call| -> Bytes<'static> { call.view.image().map(Bytes::new) } else Bytes::EMPTY),
+    flags: service!(|call| -> u32 { Ok(call.view.link_flags()) } else 0),
+    looked_up: array!(looked_up()),
+    why_all_looked_up: service!(|call| -> Bytes<'static> {
+        Ok(call.lend_text(why_all_are_looked_up(call.view.loaded).unwrap_or_default()))
+    } else Bytes::EMPTY),
+    contents_in: service!(|call, section: u32, image: u32| -> Bytes<'static> {
+        call.view.contents_in(section, image).map(Bytes::new)
+    } else Bytes::EMPTY),
+    relocations_in: service!(|call, section: u32, image: u32| -> Array {
+        call.view.relocations_in(section, image).map(|rows| call.lend(rows))
+    } else Array::EMPTY),
 };
 
 /// `T` is the plain data that the ABI names for the array.
@@ -175,6 +187,9 @@ static EDITS: abi::Edits = abi::Edits {
     }),
     export_variable: edit!(|requests, symbol: u32| requests.symbol(symbol).map(Edit::ExportVariable)),
     reorder: edit!(|requests, function: u32, order: Array| requests.reorder(function, &copied(order))),
+    set_section: edit!(|requests, section: u32, image: u32, contents: Bytes<'_>, relocations: Array| {
+        requests.set_section(section, image, contents.get(), &copied(relocations))
+    }),
 };
 
 static DECISIONS: abi::Decisions = abi::Decisions {
@@ -190,6 +205,9 @@ static DECISIONS: abi::Decisions = abi::Decisions {
     place: edit!(|requests, symbol: u32, offset: u64| {
         requests.symbol(symbol).map(|symbol| Edit::Place { symbol, offset })
     }),
+    why_inseparable: service!(|call, area: u32| -> Bytes<'static> {
+        call.view.why_inseparable(area).map(|why| call.lend_text(why))
+    } else Bytes::EMPTY),
 };
 
 extern "C" fn with_control(word: Word, control: abi::Control) -> Word {

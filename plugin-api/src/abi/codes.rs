@@ -94,6 +94,19 @@ pub const IS_LEFT_OUT: u32 = 2048;
 /// A flag of a pass: it has no meaning for a finished cubin, so the host does not run it on one.
 pub const PASS_NEEDS_LINK: u32 = 1;
 
+/// Of a symbol: a pass has discarded or folded it, so it is not in the output.
+pub const IS_DISCARDED: u32 = 4096;
+
+/// A flag of the link: its output is to be linked again.
+pub const LINK_IS_PARTIAL: u32 = 1;
+/// Unused code stays, as under `-g`.
+pub const LINK_KEEPS_ALL_CODE: u32 = 2;
+
+/// From sm_100 a cubin describes its program twice. This is the machine code, with its tables.
+pub const IMAGE_MACHINE_CODE: u32 = 0;
+/// What a driver makes the machine code anew from, for another GPU of the family.
+pub const IMAGE_MERCURY: u32 = 1;
+
 pub const SECTION_CODE: u32 = 0;
 /// A kernel's constant bank 0.
 pub const SECTION_PARAMETERS: u32 = 1;

@@ -100,6 +100,8 @@ pub struct Relocation {
     /// A `RELOCATION_` number.
     pub kind: u32,
     pub symbol: u32,
+    /// 1 if `addend` counts, and 0 if the field holds the addend.
+    pub has_addend: u32,
 }
 
 /// A record of a function's `.nv.info` section.

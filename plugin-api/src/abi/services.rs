@@ -110,6 +110,18 @@ pub struct Model {
     pub output_sections: unsafe extern "C" fn(context: *const Context) -> Array,
     /// The cubin, at the final stage.
     pub image: unsafe extern "C" fn(context: *const Context) -> Bytes<'static>,
+    /// `LINK_` bits.
+    pub flags: unsafe extern "C" fn(context: *const Context) -> u32,
+    /// From the resolved stage on. Of `uint32_t`: the variables and functions, other than kernels, that host code or the
+    /// driver may look up by name.
+    pub looked_up: unsafe extern "C" fn(context: *const Context) -> Array,
+    /// Why those are all global and constant variables, or nothing if the link knows which ones host code names.
+    pub why_all_looked_up: unsafe extern "C" fn(context: *const Context) -> Bytes<'static>,
+    /// A section's contents in an `IMAGE_`. Empty if the output is not going to have it there.
+    pub contents_in:
+        unsafe extern "C" fn(context: *const Context, section: u32, image: u32) -> Bytes<'static>,
+    /// Of `Relocation`: those of these contents.
+    pub relocations_in: unsafe extern "C" fn(context: *const Context, section: u32, image: u32) -> Array,
 }
 
 /// The service "edits", version 1. The host copies each edit. When the pass returns, it checks the
@@ -198,6 +210,16 @@ pub struct Edits {
     /// each. No two may change places against a `Dependence`. The pass must invalidate or provide the fact `schedule`,
     /// and cannot also insert or remove instructions in that function.
     pub reorder: unsafe extern "C" fn(context: *const Context, function: u32, order: Array),
+    /// From the pruned to the resources stage: gives an unloaded section new contents in an `IMAGE_`, and an array of
+    /// `Relocation` against symbols of its module. If it is then empty in both images, it is left out. The pass has to
+    /// keep true whatever refers to offsets in it.
+    pub set_section: unsafe extern "C" fn(
+        context: *const Context,
+        section: u32,
+        image: u32,
+        contents: Bytes<'_>,
+        relocations: Array,
+    ),
 }
 
 /// The service "decisions", version 1: what `resolve`, `prune` and `layout` are about to do.
@@ -231,6 +253,8 @@ pub struct Decisions {
     pub placements: unsafe extern "C" fn(context: *const Context) -> Array,
     /// At the resources stage: gives a variable an offset within its area.
     pub place: unsafe extern "C" fn(context: *const Context, symbol: u32, offset: u64),
+    /// Why no variable of an `AREA_` can be moved or discarded, or nothing if they can.
+    pub why_inseparable: unsafe extern "C" fn(context: *const Context, area: u32) -> Bytes<'static>,
 }
 
 /// The service "settings", version 1. A pass may ask only for those that it declares.

@@ -35,7 +35,7 @@ pub enum Target {
     Arguments,
     /// Any part of any input, with any options and passes
     Link,
-    /// The input of disasm, verify and rewrite
+    /// The input of disasm, verify, size and rewrite
     Commands,
     /// The fatbins, objects, archives, libraries and programs that rewrite takes apart and puts together
     Containers,
@@ -52,6 +52,7 @@ const EDITING: &[&str] = &[
     "--pipeline=reschedule --pass=dce,copy-prop,swap",
     "--pass=shared-pack",
     "--pipeline=coverage",
+    "--pipeline=small --kernels-used=*",
 ];
 
 /// Whether warpld took the input, or else how it failed in a way that it must not.
@@ -88,8 +89,13 @@ impl<'c> Fuzzer<'c> {
             Target::Attributes => {
                 cubins(&[Part::Attributes], &[PLAIN, &[EXPLAINING, &EDITING[..1]].concat()])
             }
-            Target::Lines => cubins(&[Part::Debug], &[&[EDITING[0], EDITING[3], "--remarks -v"]]),
+            Target::Lines => cubins(&[Part::Debug], &[&[EDITING[0], EDITING[3], EDITING[6], "--remarks -v"]]),
             Target::Link => cubins(&Part::ALL, &[PLAIN, &[EXPLAINING, EDITING].concat()]),
+            Target::Fatbin if rng.u8(..4) == 0 => {
+                let fatbins = damaged(rng, &sample.fatbins[..1], |rng, _, bytes| mutate::fatbin(rng, bytes));
+                fs::write(self.scratch.path().join("in"), &fatbins[0]).unwrap();
+                self.run(self.scratch.path(), ["size", "in"])
+            }
             Target::Fatbin if rng.bool() => self.link(
                 sample,
                 &damaged(rng, &sample.fatbins, |rng, _, bytes| mutate::fatbin(rng, bytes)),
@@ -214,9 +220,10 @@ impl<'c> Fuzzer<'c> {
         let sound = linked.ok().filter(|_| rng.bool()).unwrap_or_else(|| pick(rng, &sample.cubins).clone());
         let image = damaged(rng, &[sound], |rng, sound, image| mutate::elf(rng, sound, image, &Part::ALL));
         fs::write(self.scratch.path().join("in"), &image[0]).unwrap();
-        let line = match rng.u8(..4) {
+        let line = match rng.u8(..5) {
             0 => "disasm in --lines --registers --control".into(),
             1 => "verify in".into(),
+            2 => return self.run(self.scratch.path(), ["size", "in", "--inputs", "in"]),
             _ => format!(
                 "rewrite in -o out {} {}",
                 pick(rng, EDITING),

@@ -25,6 +25,7 @@ pub enum Mode {
     Reschedule,
     Conservative,
     SharedPack,
+    Small,
     /// With dce, copy-prop and swap
     Converter,
     /// After random moves that the dependences allow
@@ -56,6 +57,7 @@ impl Mode {
             Self::Reschedule | Self::WholeReschedule => "--pipeline reschedule",
             Self::Conservative => "--pipeline conservative",
             Self::SharedPack => "--pass shared-pack",
+            Self::Small => "--pipeline small",
             Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
             Self::Shuffled => "--load-plugin ./libshuffle.so --pass shuffle,shuffle,shuffle",
             Self::Completed => "--load-plugin ./libshuffle.so --pass shuffle,complete",

@@ -72,3 +72,25 @@ fn why_live_gives_the_chain_and_the_reason_for_its_root() {
         &["is live", "matches --kernels-used"],
     );
 }
+
+#[test]
+fn why_live_takes_loose_names_and_names_the_input_to_blame() {
+    let sandbox = program();
+    sandbox.compile(
+        "more",
+        "-arch=sm_90 -dc",
+        "namespace deep { template <int N> __device__ __noinline__ int term(int i) { return i * N; } }
+        __device__ int unused(int); __device__ int (*pointer)(int) = deep::term<1>;
+        __device__ void* never() { return (void*)unused; } __device__ int direct(int i) { return deep::term<2>(i); }",
+    );
+    let ask = |name: &str, phrases: &[&str]| {
+        sandbox.expect(&format!("-arch sm_90 app.o more.o --why-live {name}"), phrases)
+    };
+    for name in ["term", "deep::term", "te*m", "deep::*", "erm"] {
+        ask(name, &["deep::term<2>(int) in 'more.o' is removed", "deep::term<1>(int) in 'more.o' is live"]);
+    }
+    ask("term<1>", &["its address is taken in the value of pointer in 'more.o'"]);
+    ask("unused", &["though only in code that is removed", "never()", "'more.o'"]);
+    ask("deep::trem", &["did you mean 'deep::term'?"]);
+    ask("forgotten library.cubin", &["is live", "all kernels stay since 'library.cubin' does not say"]);
+}

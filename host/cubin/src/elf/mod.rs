@@ -4,7 +4,7 @@ mod read;
 pub mod replace;
 pub mod write;
 
-pub use read::{File, Symbols};
+pub use read::{File, Symbols, Tables};
 
 use crate::reloc::RelocationType;
 use crate::{Image, named_numbers};

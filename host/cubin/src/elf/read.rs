@@ -25,6 +25,14 @@ pub struct File<'a> {
     section_names: &'a [u8],
 }
 
+/// Offsets in the file.
+#[allow(missing_docs)]
+pub struct Tables {
+    pub sections: u64,
+    pub segments: std::ops::Range<u64>,
+    pub section_names: u64,
+}
+
 impl<'a> File<'a> {
     /// Whether `data` starts like an ELF file of a word size or byte order that CUDA does not use.
     pub fn is_foreign(data: &[u8]) -> bool {
@@ -133,6 +141,18 @@ impl<'a> File<'a> {
             virtual_arch: (self.header.e_flags(LE).0 >> file_flags::LEGACY_VIRTUAL_ARCH_SHIFT & 0xff) as u16,
             release: Release(self.header.e_version(LE)),
         })
+    }
+
+    /// Where the tables lie that the file's header names.
+    pub fn tables(&self) -> Tables {
+        let start = self.header.e_phoff(LE);
+        let size = u64::from(self.header.e_phnum(LE)) * u64::from(self.header.e_phentsize(LE));
+        let section_names = self.section_names.first().and_then(|first| self.data.element_offset(first));
+        Tables {
+            sections: self.header.e_shoff(LE),
+            segments: start..start.saturating_add(size),
+            section_names: section_names.unwrap_or(0) as u64,
+        }
     }
 
     /// All section headers, the null one included.

@@ -285,9 +285,9 @@ catalogue! {
     WHY_LIVE = Info "why-live",
         "Why a function or variable is in the output or was removed, for --why-live.";
     UNKNOWN_SYMBOL = Warning "unknown-symbol",
-        "No input has the name that --why-live asks about. Give it mangled, as the source spells it, or \
-         without its parameters.",
-        cure: "give the name mangled, or as the source spells it";
+        "No input has the name that --why-live asks about. Give it mangled, as the source spells it, \
+         without its scope or parameters, in part, or with * for any text.",
+        cure: "give a part of the name, or use * for any text";
     REPRO_INCOMPLETE = Warning "repro-incomplete",
         "A pass added an input that none of its options of type path names, so the archive from --repro \
          does not hold it.",

@@ -16,7 +16,9 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use message::{Descriptor, Diagnostic, Message, Severity, SourceLine};
-pub use names::{brief, cause, demangled, is_file_scoped, nearest, printable, qualified, readable, text};
+pub use names::{
+    brief, cause, demangled, family, is_file_scoped, nearest, printable, qualified, readable, text,
+};
 pub use policy::{DEFAULT_ERROR_LIMIT, Policy};
 use progress::Progress;
 pub use render::{Format, Renderer, terminal_has_color};

@@ -68,6 +68,12 @@ pub fn qualified(name: &[u8]) -> String {
     ))
 }
 
+/// [`qualified`] without template arguments, which is the same for all instances of a template.
+pub fn family(name: &[u8]) -> String {
+    let name = qualified(name);
+    without_arguments_below(&name, 0).unwrap_or(name)
+}
+
 /// Whether nvcc's decoration says that the name is `static` or in an unnamed namespace.
 pub fn is_file_scoped(name: &[u8]) -> bool {
     [&b"__nv_static_"[..], b"_INTERNAL_"].iter().any(|mark| memchr::memmem::find(name, mark).is_some())

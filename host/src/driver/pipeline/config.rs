@@ -13,7 +13,7 @@ use crate::plugin::Value;
 const DEFAULT_NAME: &str = "default";
 const DEFAULT: &str = include_str!("../../../config/default.toml");
 const FOLLOW_UP: &str = include_str!("../../../config/follow-up.toml");
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 8] = [
     (DEFAULT_NAME, DEFAULT),
     ("reschedule", include_str!("../../../config/reschedule.toml")),
     ("conservative", include_str!("../../../config/conservative.toml")),
@@ -21,6 +21,7 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("coverage", include_str!("../../../config/coverage.toml")),
     ("racecheck", include_str!("../../../config/racecheck.toml")),
     ("memcheck", include_str!("../../../config/memcheck.toml")),
+    ("small", include_str!("../../../config/small.toml")),
 ];
 
 /// The options that choose a pipeline.

@@ -1,36 +1,33 @@
 //! Why a function or variable is in the output, or is not.
 
-use super::Explainer;
-use crate::base::diagnostics::{Diagnostic, catalogue, demangled, qualified, readable};
+use super::{Explainer, Place, search};
+use crate::base::diagnostics::{Diagnostic, catalogue};
 use crate::base::options::KeptKernels;
 use crate::link::Pruned;
-use crate::model::{FunctionId, SymbolId, SymbolKind};
+use crate::model::{FunctionId, Role, SymbolId};
+
+/// Each answer takes a sweep over the program, and a pattern can fit all of its symbols.
+const MOST_ANSWERS: usize = 20;
 
 /// Answers `--why-live` for each symbol that `wanted` names.
 pub fn why_live(link: &Pruned<'_, '_>, wanted: &str) {
-    let explainer = Explainer::new(link);
-    // Demangling is slow, and a mangled name holds its identifiers as they are.
-    let words =
-        wanted.split(['(', '<']).next().unwrap_or_default().rsplit([':', ' ']).next().unwrap_or_default();
-    let word = memchr::memmem::Finder::new(if wanted.contains("operator") {
-        ""
-    } else {
-        words.trim_start_matches('~')
-    });
-    let is_wanted = |&id: &SymbolId| {
-        let symbol = &link.program.symbols[id];
-        matches!(symbol.kind, SymbolKind::Function | SymbolKind::Variable)
-            && (symbol.name == wanted.as_bytes()
-                || word.find(symbol.name).is_some()
-                    && [qualified, readable, demangled].iter().any(|spell| spell(symbol.name) == wanted))
-    };
-    let found: Vec<_> = link.resolution.symbols.iter().copied().filter(is_wanted).collect();
+    let (explainer, found) = (Explainer::new(link), search::find(link, wanted));
     if found.is_empty() {
-        link.diagnostics
-            .emit(catalogue::UNKNOWN_SYMBOL.with(format!("--why-live: no input has a symbol '{wanted}'")));
+        let mut warning =
+            catalogue::UNKNOWN_SYMBOL.with(format!("--why-live: no input has a symbol '{wanted}'"));
+        let near = search::suggestions(link, wanted);
+        if !near.is_empty() {
+            warning = warning.cure(format!("did you mean '{}'?", near.join("' or '")));
+        }
+        link.diagnostics.emit(warning);
     }
-    for symbol in found {
+    for &symbol in found.iter().take(MOST_ANSWERS) {
         link.diagnostics.emit(explainer.fate(symbol));
+    }
+    if found.len() > MOST_ANSWERS {
+        let text =
+            format!("'{wanted}' fits {} more symbols; give more of the name", found.len() - MOST_ANSWERS);
+        link.diagnostics.emit(catalogue::WHY_LIVE.with(text));
     }
 }
 
@@ -62,7 +59,9 @@ impl Explainer<'_, '_> {
             None if program.role_of(id).is_some_and(|role| role.is_shared()) => {
                 first_use(say("takes room in each kernel that uses it"))
             }
-            None => first_use(say("is live").note("variables always stay")),
+            None => {
+                first_use(say("is live").note("variables stay unless LTO or the pipeline small removes them"))
+            }
         }
     }
 
@@ -81,9 +80,16 @@ impl Explainer<'_, '_> {
             "a pass keeps it"
         } else if link.program.symbols[id].address_taken_as.is_some() {
             let lead = format!("{name} stays because its address is taken");
-            return match self.references(id).next() {
-                Some(place) => self.locator.point_at(diagnostic, &lead, place),
-                None => diagnostic.note(lead + ", though only in code that is removed"),
+            return match self.taking_of_address(id) {
+                Some((place, true)) => self.locator.point_at(diagnostic, &lead, place),
+                Some((place, false)) => self.locator.point_at(
+                    diagnostic,
+                    &(lead + ", though only in code that is removed,"),
+                    place,
+                ),
+                None => {
+                    diagnostic.note(format!("{lead}, as the call graph of '{}' says", self.first_to_take(id)))
+                }
             };
         } else if link.keeps_dead_code() {
             "-g, -r and --preserve-relocs keep all code"
@@ -93,10 +99,40 @@ impl Explainer<'_, '_> {
                 (KeptKernels::All, _) => "it is a kernel, and --ignore-host-info keeps them all",
                 (KeptKernels::NamedByHost, true) => "it is a kernel that host code names",
                 (KeptKernels::NamedByHost, false) => {
-                    "it is a kernel, and not all inputs say which kernels the host uses"
+                    &format!("it is a kernel, and all kernels stay since {}", link.inputs.why_no_references())
                 }
             }
         };
         diagnostic.note(format!("{name} stays because {reason}"))
+    }
+
+    /// A place that takes a function's address, and whether that is in the output. One that is comes first.
+    fn taking_of_address(&self, function: SymbolId) -> Option<(Place, bool)> {
+        let link = self.link;
+        let is_target = |symbol| link.resolution.of(symbol) == function;
+        let mut in_removed_code = None;
+        for (id, section) in link.program.sections.iter_enumerated() {
+            let takes_addresses = match section.role {
+                Role::Code(user) => link.program.functions[user].address_uses.iter().copied().any(is_target),
+                role => role.is_loaded(),
+            };
+            let Some(place) = takes_addresses.then(|| self.locator.reference(id, is_target)).flatten() else {
+                continue;
+            };
+            if section.role.owner().is_none_or(|user| link.live.contains(user)) {
+                return Some((place, true));
+            }
+            in_removed_code.get_or_insert((place, false));
+        }
+        in_removed_code
+    }
+
+    /// The first file whose call graph has the function's address as taken.
+    fn first_to_take(&self, function: SymbolId) -> &str {
+        let (program, resolution) = (&self.link.program, self.link.resolution);
+        let says_so = |&id: &SymbolId| {
+            id != function && resolution.of(id) == function && program.symbols[id].address_taken_as.is_some()
+        };
+        program.file_of(program.symbols.indices().find(says_so).unwrap_or(function))
     }
 }

@@ -6,6 +6,7 @@ mod absence;
 mod liveness;
 mod memory;
 mod resources;
+mod search;
 mod source;
 mod symbols;
 

@@ -130,7 +130,12 @@ pub fn rearrange(
 }
 
 /// Requires every byte that matters in the area to belong to one variable, and to be reached only through its name.
-fn check_separable(program: &Program<'_>, area: Area) -> Result<(), String> {
+pub fn check_separable(program: &Program<'_>, area: Area) -> Result<(), String> {
+    if area == Area::Shared {
+        let fixed = program.modules.iter().find(|module| module.has_fixed_offsets);
+        return fixed
+            .map_or(Ok(()), |module| Err(format!("'{}' has offsets built into its code", module.name)));
+    }
     let mut extents: HashMap<SectionId, Vec<_>> = HashMap::default();
     for symbol in &program.symbols {
         if let (SymbolKind::Variable, Home::Section(section)) = (symbol.kind, symbol.home) {

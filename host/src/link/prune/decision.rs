@@ -100,8 +100,11 @@ impl Decision {
     fn check_relocations(&self, link: &Resolved<'_, '_>, live: &Live) -> Result<(), String> {
         let program = &link.program;
         let mut gaps: HashMap<SectionId, Vec<_>> = HashMap::default();
-        for symbol in self.discarded.iter().map(|&id| &program.symbols[id]) {
-            if let (SymbolKind::Variable, Home::Section(section)) = (symbol.kind, symbol.home) {
+        // The losing copies of a variable go with it.
+        for (id, symbol) in program.symbols.iter_enumerated() {
+            if let (SymbolKind::Variable, Home::Section(section)) = (symbol.kind, symbol.home)
+                && self.discarded.contains(&link.resolution.of(id))
+            {
                 gaps.entry(section).or_default().push(symbol.value..symbol.value + symbol.size);
             }
         }

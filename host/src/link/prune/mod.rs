@@ -4,12 +4,14 @@
 mod cautions;
 mod decision;
 mod kernel_filter;
+mod looked_up;
 
 use foldhash::HashSet;
 use index_vec::{IndexVec, index_vec};
 
 pub use decision::{Decision, Fate, subject};
 use kernel_filter::KernelFilter;
+pub use looked_up::{looked_up, why_all_are_looked_up};
 
 use super::explain::{self, Absence, Explainer};
 use super::graph::CallGraph;

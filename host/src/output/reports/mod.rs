@@ -2,6 +2,7 @@
 
 mod call_graph;
 mod map;
+mod occupancy;
 mod resources;
 mod verbose;
 

@@ -4,6 +4,7 @@ use cubin::elf::{Bank, SymbolType};
 use cubin::info::UNKNOWN_STACK;
 use serde_json::{Value, json};
 
+use super::occupancy;
 use crate::base::diagnostics::readable;
 use crate::link::Linked;
 use crate::link::resources::Needs;
@@ -66,6 +67,8 @@ fn kernel(link: &Linked<'_, '_>, id: FunctionId, needs: &Needs) -> Value {
         "textures": images(SymbolType::TEXTURE),
         "surfaces": images(SymbolType::SURFACE),
         "samplers": images(SymbolType::SAMPLER),
+        "launch_bounds": occupancy::launch_bounds(link, id),
+        "occupancy": occupancy::occupancy(link, id, needs),
     });
     [function(link, id), totals].iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
 }

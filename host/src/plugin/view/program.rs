@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use cubin::Arch;
 use cubin::elf::{Binding, Home};
 use cubin::info::Value;
+use cubin::{Arch, Image};
 use warpld_plugin::abi::{self, Bytes, NO_OFFSET, NONE};
 
 use super::{Answer, View, checked, raw};
-use crate::model::{Role, SymbolId};
+use crate::model::{Role, Section, SymbolId};
 use crate::plugin::codes;
 
 impl<'v> View<'v, '_> {
@@ -36,6 +36,7 @@ impl<'v> View<'v, '_> {
             (symbol.flags.is_managed(), abi::IS_MANAGED),
             (symbol.address_taken_as.is_some(), abi::IS_ADDRESS_TAKEN),
             (is_live, abi::IS_LIVE),
+            (self.decisions.prune.discards(program, id), abi::IS_DISCARDED),
             (self.loaded.is_added_module(symbol.module), abi::IS_ADDED),
             (self.loaded.is_fixed(symbol.module), abi::IS_FIXED),
             (
@@ -71,7 +72,7 @@ impl<'v> View<'v, '_> {
         let (link, program) = (self.loaded, &self.loaded.program);
         let offset = |id| {
             let definition = self.definition(id).filter(|definition| !self.is_discarded(*definition))?;
-            self.results.layout?.offset(program, definition, cubin::Image::Sass)
+            self.results.layout?.offset(program, definition, Image::Sass)
         };
         let rows = program.symbols.iter_enumerated().map(|(id, symbol)| abi::Symbol {
             name: Bytes::new(symbol.name),
@@ -133,15 +134,37 @@ impl<'v> View<'v, '_> {
         raw(by_name.get(name).map(|&id| self.definition(id).unwrap_or(id)))
     }
 
-    pub fn relocations(&self, section: u32) -> Answer<Vec<abi::Relocation>> {
+    pub fn link_flags(&self) -> u32 {
+        codes::bits([
+            (self.loaded.format.is_relocatable, abi::LINK_IS_PARTIAL),
+            (self.loaded.keeps_dead_code(), abi::LINK_KEEPS_ALL_CODE),
+        ])
+    }
+
+    /// `None` if the output lacks that image.
+    fn section_in(&self, section: u32, code: u32) -> Answer<Option<(&'v Section<'v>, Image)>> {
         let sections = &self.loaded.program.sections;
-        let rows = sections[checked(section, sections, "section")?].relocations.iter().map(|relocation| {
-            abi::Relocation {
-                offset: relocation.offset,
-                addend: relocation.addend.unwrap_or(0),
-                kind: relocation.kind.0,
-                symbol: relocation.symbol.raw(),
-            }
+        let section = &sections[checked(section, sections, "section")?];
+        let image = codes::image_of(code).ok_or_else(|| format!("named the unknown image {code}"))?;
+        Ok(self.loaded.format.images().contains(&image).then_some((section, image)))
+    }
+
+    pub fn contents_in(&self, section: u32, image: u32) -> Answer<&'v [u8]> {
+        Ok(self.section_in(section, image)?.map_or(&[], |(section, image)| section.contents_in(image)))
+    }
+
+    pub fn relocations(&self, section: u32) -> Answer<Vec<abi::Relocation>> {
+        self.relocations_in(section, abi::IMAGE_MACHINE_CODE)
+    }
+
+    pub fn relocations_in(&self, section: u32, image: u32) -> Answer<Vec<abi::Relocation>> {
+        let Some((section, image)) = self.section_in(section, image)? else { return Ok(Vec::new()) };
+        let rows = section.relocations_in(image).iter().map(|relocation| abi::Relocation {
+            offset: relocation.offset,
+            addend: relocation.addend.unwrap_or(0),
+            kind: relocation.kind.0,
+            symbol: relocation.symbol.raw(),
+            has_addend: relocation.addend.is_some().into(),
         });
         Ok(rows.collect())
     }

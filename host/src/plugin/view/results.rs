@@ -3,9 +3,9 @@
 use warpld_plugin::abi::{self, Bytes, NO_OFFSET};
 
 use super::{Answer, View, raw};
-use crate::link::layout::Placement;
 use crate::link::layout::shared::{self, Placed};
-use crate::link::{Stage, resolve};
+use crate::link::layout::{Placement, variables};
+use crate::link::{Stage, prune, resolve};
 use crate::model::Role;
 use crate::output;
 use crate::plugin::codes;
@@ -23,6 +23,17 @@ impl<'v> View<'v, '_> {
             self.only_at(Stage::Resolved, "the fates of symbols", self.results.resolved(self.loaded))?;
         let preview = || self.decisions.prune.preview(&link).into_iter().map(codes::fate).collect();
         Ok(self.tables.fates.get_or_init(preview))
+    }
+
+    pub fn looked_up(&self) -> Answer<Vec<u32>> {
+        let link =
+            self.since(Stage::Resolved, "what is looked up by name", self.results.resolved(self.loaded))?;
+        Ok(prune::looked_up(&link).into_iter().map(|id| id.raw()).collect())
+    }
+
+    pub fn why_inseparable(&self, code: u32) -> Answer<String> {
+        let area = codes::area_of(code).ok_or_else(|| format!("named the unknown area {code}"))?;
+        Ok(variables::check_separable(&self.loaded.program, area).err().unwrap_or_default())
     }
 
     pub fn function_order(&self) -> Answer<Vec<u32>> {
