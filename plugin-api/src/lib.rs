@@ -42,8 +42,8 @@ pub use decisions::Placement;
 pub use function::{Function, FunctionId, Kernel};
 pub use instrument::Argument;
 pub use kinds::{
-    Area, CallKind, Class, DependenceKind, Fate, File, Flow, Image, Place, SettingType, Severity, Space, Stage,
-    SymbolKind,
+    Area, CallKind, Class, DependenceKind, Fate, File, Flow, Image, Place, SettingType, Severity, Space,
+    Stage, SymbolKind,
 };
 pub use link::Link;
 pub use order::modelled_cycles;

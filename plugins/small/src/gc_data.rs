@@ -39,7 +39,8 @@ impl Pass for GcData {
         "keep",
         "Variables that stay, by their names in the cubin, with commas between and * for any text",
     )])
-    .emits(&[SAVED, LIMITED]);
+    .emits(&[SAVED, LIMITED])
+    .needing_link();
 
     fn run(link: &Link<'_>) -> Result {
         if !may_remove(link) {

@@ -34,7 +34,8 @@ pub struct Icf;
 impl Pass for Icf {
     const INFO: Info =
         Info::at(Stage::Resolved, "icf", "Folds identical functions whose addresses are not taken")
-            .emits(&[SAVED, LIMITED]);
+            .emits(&[SAVED, LIMITED])
+            .needing_link();
 
     fn run(link: &Link<'_>) -> Result {
         if !may_remove(link) {

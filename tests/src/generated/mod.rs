@@ -202,8 +202,11 @@ impl Batch<'_> {
                     compiler.args(["plugin-api/include", source].map(|path| tools::project().join(path))),
                 );
             }
-            let mut compiler =
-                tools::command(self.folder, tools::tool("nvcc"), ["-arch=compute_75", "-rdc=true", "-ptx", "-I"]);
+            let mut compiler = tools::command(
+                self.folder,
+                tools::tool("nvcc"),
+                ["-arch=compute_75", "-rdc=true", "-ptx", "-I"],
+            );
             tools::succeed(compiler.args(
                 ["plugin-api/include", "tests/gpu/tools/clobber.cu"].map(|path| tools::project().join(path)),
             ));

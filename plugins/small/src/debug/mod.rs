@@ -31,7 +31,8 @@ pub struct StripDeadDebug;
 impl Pass for StripDeadDebug {
     const INFO: Info =
         Info::at(Stage::Pruned, "strip-dead-debug", "Removes the debug information of removed code")
-            .emits(&[SAVED, LIMITED]);
+            .emits(&[SAVED, LIMITED])
+            .needing_link();
 
     fn run(link: &Link<'_>) -> Result {
         let mut modules: Vec<Module<'_>> = link.modules().iter().map(|_| Module::default()).collect();
