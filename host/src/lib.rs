@@ -15,6 +15,6 @@ mod plugin;
 #[doc(hidden)]
 pub use base::allocator::Allocator;
 pub use base::diagnostics::{Message, Severity, SourceLine};
-#[doc(hidden)]
-pub use cli::tuning;
 pub use cli::{Error, link, link_in_memory, main};
+#[doc(hidden)]
+pub use cli::{run_subcommand, tuning};

@@ -139,6 +139,15 @@
 // It comes from an input or a variable that a pass has added, such as a tool's runtime.
 #define WARPLD_IS_ADDED 512
 
+// It is part of a finished cubin, so it cannot be discarded, and only a global variable can be moved.
+#define WARPLD_IS_FIXED 1024
+
+// Of a function: the user has chosen others to rewrite, so edits to its code have no effect.
+#define WARPLD_IS_LEFT_OUT 2048
+
+// A flag of a pass: it has no meaning for a finished cubin, so the host does not run it on one.
+#define WARPLD_PASS_NEEDS_LINK 1
+
 // Of a symbol: a pass has discarded or folded it, so it is not in the output.
 #define WARPLD_IS_DISCARDED 4096
 
@@ -620,6 +629,21 @@
 // The address of the instruction's memory access `value`, as 64 bits. A shared or local one is that of its own space.
 #define WARPLD_ARGUMENT_ADDRESS 5
 
+// One instruction writes a register that the other reads or writes.
+#define WARPLD_DEPENDENCE_REGISTER 0
+
+// They may touch the same memory, or one is atomic or volatile.
+#define WARPLD_DEPENDENCE_MEMORY 1
+
+// One is a barrier, a fence or a wait.
+#define WARPLD_DEPENDENCE_BARRIER 2
+
+// One is a branch or has to do with convergence, or they are in different blocks.
+#define WARPLD_DEPENDENCE_CONTROL_FLOW 3
+
+// The host does not know all effects of one of them, or all that describes the function.
+#define WARPLD_DEPENDENCE_UNKNOWN 4
+
 // Borrowed bytes, with no NUL at the end. What the host hands out is valid until the pass returns.
 typedef struct WarpldBytes {
   const uint8_t *data;
@@ -686,6 +710,8 @@ typedef struct WarpldPass {
   struct WarpldArray assumed;
   // Bit N makes it run again at stage N, before the other passes there, if that is later than its place.
   uint32_t repeats;
+  // `PASS_` flags.
+  uint32_t flags;
 } WarpldPass;
 
 // Describes an option or a knob.
@@ -963,6 +989,10 @@ typedef struct WarpldEdits {
   void (*add_host_code)(const struct WarpldContext *context, struct WarpldBytes name, struct WarpldBytes text);
   // From the pruned to the laid-out stage: lets that code reach a global variable by its name.
   void (*export_variable)(const struct WarpldContext *context, uint32_t symbol);
+  // At the code stage: gives a function's instructions a new order, as an array of `uint32_t` with the old index of
+  // each. No two may change places against a `Dependence`. The pass must invalidate or provide the fact `schedule`,
+  // and cannot also insert or remove instructions in that function.
+  void (*reorder)(const struct WarpldContext *context, uint32_t function, struct WarpldArray order);
   // From the pruned to the resources stage: gives an unloaded section new contents in an `IMAGE_`, and an array of
   // `Relocation` against symbols of its module. If it is then empty in both images, it is left out. The pass has to
   // keep true whatever refers to offsets in it.
@@ -1126,6 +1156,12 @@ typedef struct WarpldSass {
   // At the code stage: uniform registers that no live function uses and that every call keeps. A value that each
   // kernel puts there stays for as long as it runs.
   struct WarpldRegisters (*spare_registers)(const struct WarpldContext *context);
+  // At the code stage. Of `Dependence`: what keeps instruction `index` from moving so that it has the index `to`,
+  // the nearest first. Empty if it may move there. The list ends at the first instruction of another block.
+  struct WarpldArray (*dependences)(const struct WarpldContext *context,
+                                    uint32_t function,
+                                    uint32_t index,
+                                    uint32_t to);
 } WarpldSass;
 
 // A decoded word.
@@ -1329,6 +1365,19 @@ typedef struct WarpldSourceFrame {
   // 1 if the file is one of the CUDA toolkit's headers.
   uint32_t is_in_toolkit;
 } WarpldSourceFrame;
+
+// Why an instruction may not pass another.
+typedef struct WarpldDependence {
+  // A `DEPENDENCE_` code.
+  uint32_t kind;
+  // The index of the other one.
+  uint32_t instruction;
+  // Of `DEPENDENCE_REGISTER`: the `FILE_` code and the number of one such register.
+  uint32_t file;
+  uint32_t number;
+  // One sentence that names both instructions.
+  struct WarpldBytes text;
+} WarpldDependence;
 
 #endif  /* WARPLD_H */
 

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use cubin::reloc::RelocationType;
-use warpld_tests::fuzz::{Corpus, Fuzzer, Target};
+use warpld_tests::fuzz::{Corpus, Fuzzer, Runner, Target};
 
 use crate::sandbox::{Sandbox, WARPLD, section};
 
@@ -94,13 +94,13 @@ fn a_fatbin_that_lies_about_its_size_is_refused() {
 /// `tests/fuzz` is the long run.
 #[test]
 fn a_round_of_each_fuzzer_finds_nothing() {
-    let corpus = Corpus::build(&["data"]);
-    let fuzzer = Fuzzer::new(&corpus, WARPLD.as_ref());
+    let sandbox = Sandbox::new();
+    let corpus = Corpus::open(sandbox.folder(), &["data"], WARPLD.as_ref());
     for &target in Target::value_variants() {
-        let round = |seed| {
-            fuzzer.round(target, seed).unwrap_or_else(|fault| panic!("{target:?}, seed {seed}: {fault}"))
-        };
-        let rounds = if matches!(target, Target::Sass) { 1000 } else { 40 };
+        let fuzzer = Fuzzer::new(&corpus, target, Runner::Program(WARPLD.as_ref()));
+        let round =
+            |seed| fuzzer.round(seed).unwrap_or_else(|fault| panic!("{target:?}, seed {seed}: {fault}"));
+        let rounds = if matches!(target, Target::Instruction) { 1000 } else { 40 };
         let taken = (0..rounds).filter(|&seed| round(seed)).count();
         assert!(
             (1..rounds as usize).contains(&taken),

@@ -59,6 +59,17 @@ pub fn link_in_memory(
     run(Caller::InMemory(inputs, &[]), arguments, on_message).map(Option::unwrap_or_default)
 }
 
+/// Runs a subcommand such as `disasm` in this process, where a fuzzer can follow it. Returns whether it has succeeded.
+#[doc(hidden)]
+pub fn run_subcommand(name: &str, arguments: Vec<OsString>, on_message: &(dyn Fn(&Message) + Sync)) -> bool {
+    let subcommand = super::SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name);
+    let mut diagnostics = Diagnostics::new(Renderer::plain("warpld"));
+    diagnostics.callback = Some(on_message);
+    subcommand.is_some_and(|subcommand| {
+        session::recover(&mut diagnostics, |diagnostics| (subcommand.run)(arguments, diagnostics)).is_ok()
+    })
+}
+
 fn run(
     caller: Caller<'_>,
     arguments: impl IntoIterator<Item = impl Into<OsString>>,

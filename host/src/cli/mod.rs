@@ -39,7 +39,7 @@ use std::process::ExitCode;
 
 use clap::{Command, CommandFactory, Parser};
 
-pub use library::{Error, link, link_in_memory};
+pub use library::{Error, link, link_in_memory, run_subcommand};
 
 use crate::base::diagnostics::{
     Diagnostic, Diagnostics, Failure, Outcome, Renderer, catalogue, cause, last_words, terminal_has_color,

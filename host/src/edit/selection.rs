@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use crate::link::Pruned;
 use crate::model::FunctionId;
 
+#[derive(Clone)]
 pub struct Selection {
     named: HashSet<FunctionId>,
     /// Those that neither call a named function nor are called by one, not even through others. A tool has to set up

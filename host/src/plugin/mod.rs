@@ -74,6 +74,7 @@ impl Pass {
             stages: vec![stage],
             repeats: Vec::new(),
             runs_per_function: false,
+            needs_link: false,
             options: Vec::new(),
             knobs: Vec::new(),
             required: Vec::new(),

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cubin::{elf, fatbin, host};
-use tempfile::TempDir;
 
 use crate::tools::{self, project};
 
 /// Each architecture with its debug information and its compression.
 const BUILDS: [(&str, &str, &str); 3] =
     [("80", "-O3", "speed"), ("90", "-G", "size"), ("100", "-lineinfo", "none")];
+/// The flags of `ar` for an archive with an index, one without, and a thin one.
+const ARCHIVES: [&str; 3] = ["rcs", "rcS", "rcT"];
 
 /// One of `tests/cases`, built for one architecture, in each form that an input can have.
 pub struct Sample {
@@ -18,10 +19,13 @@ pub struct Sample {
     pub objects: Vec<Vec<u8>>,
     pub fatbins: Vec<Vec<u8>>,
     pub cubins: Vec<Vec<u8>>,
-    /// With an index, without one, and thin.
     pub archives: Vec<Vec<u8>>,
     /// A shared library and a program.
     pub linked: Vec<Vec<u8>>,
+    /// What a link makes of the objects.
+    pub finished: Vec<u8>,
+    /// That, from `disasm --exact`.
+    pub listing: String,
     /// Where the thin archive's members are.
     pub folder: PathBuf,
 }
@@ -29,28 +33,50 @@ pub struct Sample {
 pub struct Corpus {
     pub samples: Vec<Sample>,
     /// Holds `libnop.so`, and a toolkit whose ptxas cannot run, since damaged input is not for it.
-    pub folder: TempDir,
+    pub folder: PathBuf,
+    /// The text of `--help` and `passes`, which has every name that means something.
+    pub vocabulary: String,
 }
 
 impl Corpus {
-    pub fn build(cases: &[&str]) -> Self {
-        let folder = tempfile::Builder::new().prefix("warpld-fuzz-").tempdir().unwrap();
-        fs::create_dir(folder.path().join("bin")).unwrap();
-        fs::write(folder.path().join("bin/ptxas"), "").unwrap();
-        let mut gcc = tools::command(folder.path(), "gcc", ["-shared", "-fPIC", "-o", "libnop.so", "-I"]);
-        tools::succeed(
-            gcc.args(["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| project().join(path))),
-        );
-        let samples =
-            cases.iter().flat_map(|case| BUILDS.map(|build| Sample::build(folder.path(), case, build)));
-        Self { samples: samples.collect(), folder }
+    /// Makes the files in `folder`, unless an earlier call has.
+    pub fn open(folder: &Path, cases: &[&str], warpld: &Path) -> Self {
+        let is_made = folder.join("complete").exists();
+        let mut samples = Vec::new();
+        for case in cases {
+            for build in BUILDS {
+                let sample = folder.join(format!("{case}-{}", build.0));
+                if !is_made {
+                    Sample::make(&sample, case, build, warpld);
+                }
+                samples.push(Sample::read(sample, build.0));
+            }
+        }
+        if !is_made {
+            fs::create_dir_all(folder.join("bin")).unwrap();
+            fs::write(folder.join("bin/ptxas"), "").unwrap();
+            let mut gcc = tools::command(folder, "gcc", ["-shared", "-fPIC", "-o", "libnop.so", "-I"]);
+            let sources =
+                ["plugin-api/include", "plugins/examples/nop/nop.c"].map(|path| project().join(path));
+            tools::succeed(gcc.args(sources));
+            fs::write(folder.join("complete"), "").unwrap();
+        }
+        let said = |word| tools::succeed(&mut tools::command(project(), warpld, [word]));
+        Self { samples, folder: folder.to_owned(), vocabulary: said("--help") + &said("passes") }
     }
 }
 
 impl Sample {
-    fn build(parent: &Path, case: &str, (number, mode, compression): (&str, &str, &str)) -> Self {
-        let folder = parent.join(format!("{case}-{number}"));
-        fs::create_dir(&folder).unwrap();
+    pub fn number(&self) -> u32 {
+        self.arch["sm_".len()..].parse().unwrap()
+    }
+
+    pub fn isa(&self) -> &'static sass::Isa {
+        sass::Isa::of(self.number()).unwrap()
+    }
+
+    fn make(folder: &Path, case: &str, (number, mode, compression): (&str, &str, &str), warpld: &Path) {
+        fs::create_dir_all(folder).unwrap();
         let files = fs::read_dir(project().join("tests/cases").join(case))
             .unwrap()
             .map(|entry| entry.unwrap().path());
@@ -59,33 +85,50 @@ impl Sample {
         let flags = format!(
             "-std=c++17 -w -dc {mode} -gencode=arch=compute_{number},code=sm_{number} --compress-mode={compression}"
         );
-        tools::succeed(tools::command(&folder, tools::tool("nvcc"), flags.split(' ')).args(&sources));
-        let names: Vec<_> = sources
-            .iter()
-            .map(|source| PathBuf::from(source.file_name().unwrap()).with_extension("o"))
-            .collect();
-        let objects: Vec<_> = names.iter().map(|name| fs::read(folder.join(name)).unwrap()).collect();
-        let fatbin_of =
-            |object: &Vec<u8>| host::all_fatbins(&elf::File::parse(object).unwrap()).unwrap()[0].to_vec();
-        let fatbins: Vec<_> = objects.iter().map(fatbin_of).collect();
+        let mut objects = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
+            objects.push(format!("{index}.o"));
+            let mut nvcc = tools::command(folder, tools::tool("nvcc"), flags.split(' '));
+            tools::succeed(nvcc.arg(source).args(["-o", &objects[index]]));
+        }
+        for flags in ARCHIVES {
+            tools::succeed(tools::command(folder, "ar", [flags, &format!("{flags}.a")]).args(&objects));
+        }
+        for name in ["first.fatbin", "second.fatbin"] {
+            fs::write(folder.join(name), fatbin_of(&fs::read(folder.join("0.o")).unwrap())).unwrap();
+        }
+        for flags in [["-shared", "-fPIC", "-olibrary"], ["-no-pie", "-Dshow=main", "-oprogram"]] {
+            let holder = project().join("tests/suite/finished/holder.c");
+            tools::succeed(tools::command(folder, "gcc", flags).arg(holder));
+        }
+        let link = ["--cuda-release=13.0", &format!("-arch=sm_{number}"), "-o", "finished.cubin"];
+        tools::succeed(tools::command(folder, warpld, link).args(&objects));
+        let listing =
+            tools::succeed(&mut tools::command(folder, warpld, ["disasm", "--exact", "finished.cubin"]));
+        fs::write(folder.join("listing"), listing).unwrap();
+    }
+
+    fn read(folder: PathBuf, number: &str) -> Self {
+        let read = |name: &str| fs::read(folder.join(name)).unwrap();
+        let objects: Vec<_> =
+            (0..).map_while(|index| fs::read(folder.join(format!("{index}.o"))).ok()).collect();
+        let fatbins: Vec<_> = objects.iter().map(|object| fatbin_of(object)).collect();
         let cubin_of =
             |bytes: &Vec<u8>| fatbin::parse_all(bytes).unwrap()[0][0].contents().unwrap().into_owned();
-        let archive = |flags: &str| {
-            let name = format!("{flags}.a");
-            tools::succeed(tools::command(&folder, "ar", [flags, &name]).args(&names));
-            fs::read(folder.join(name)).unwrap()
-        };
-        let (cubins, archives) =
-            (fatbins.iter().map(cubin_of).collect(), ["rcs", "rcS", "rcT"].map(archive).into());
-        let holder = project().join("tests/suite/finished/holder.c");
-        for name in ["first.fatbin", "second.fatbin"] {
-            fs::write(folder.join(name), &fatbins[0]).unwrap();
+        Self {
+            arch: format!("sm_{number}"),
+            cubins: fatbins.iter().map(cubin_of).collect(),
+            objects,
+            fatbins,
+            archives: ARCHIVES.map(|flags| read(&format!("{flags}.a"))).into(),
+            linked: vec![read("library"), read("program")],
+            finished: read("finished.cubin"),
+            listing: String::from_utf8(read("listing")).unwrap(),
+            folder,
         }
-        let link = |flags: &[&str]| {
-            tools::succeed(tools::command(&folder, "gcc", flags).arg(&holder));
-            fs::read(folder.join("a.out")).unwrap()
-        };
-        let linked = vec![link(&["-shared", "-fPIC"]), link(&["-no-pie", "-Dshow=main"])];
-        Self { arch: format!("sm_{number}"), objects, fatbins, cubins, archives, linked, folder }
     }
+}
+
+fn fatbin_of(object: &[u8]) -> Vec<u8> {
+    host::all_fatbins(&elf::File::parse(object).unwrap()).unwrap()[0].to_vec()
 }

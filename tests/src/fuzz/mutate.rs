@@ -160,6 +160,24 @@ pub fn archive(rng: &mut Rng, bytes: &mut Vec<u8>) {
     }
 }
 
+/// Flips a bit. Another opcode reaches the instructions that the cases do not use.
+pub fn word(rng: &mut Rng, bytes: &mut [u8]) {
+    let Ok(word) = <&mut [u8; 16]>::try_from(bytes) else { return };
+    let flips = if rng.u8(..4) == 0 { rng.u128(..1 << 12) } else { 1 << rng.u32(..128) };
+    *word = (u128::from_le_bytes(*word) ^ flips).to_le_bytes();
+}
+
+/// Removes, copies or moves a line.
+pub fn lines(rng: &mut Rng, text: &mut Vec<u8>) {
+    let mut lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+    let from = rng.usize(..lines.len());
+    let line = if rng.bool() { lines.remove(from) } else { lines[from] };
+    if rng.u8(..4) != 0 {
+        lines.insert((from + rng.usize(..8)).saturating_sub(4).min(lines.len()), line);
+    }
+    *text = lines.join(&b'\n');
+}
+
 /// Removes, repeats or replaces a token. New ones come from `others`, or are the usual troublemakers.
 pub fn text(rng: &mut Rng, text: &mut Vec<u8>, others: &[u8]) {
     const ODD: &str = "0 -1 255 256 4294967296 0xffffffffffffffff 99999999999999999999999 1e999 -0x80000000 nan é \u{202e} \" ' \\ [ ] ( ) { } = . , ; # @ ! | ~ + - \0 \n \r\n \u{feff}";

@@ -26,9 +26,8 @@ fn build_folder() -> &'static Path {
 /// `cargo build` in `folder`. It shares the tests' target folder, so that dependencies are built once.
 fn cargo_build(folder: &Path) -> Command {
     let mut cargo = tools::command(folder, env!("CARGO"), ["build", "--quiet", "--target-dir"]);
-    cargo
-        .arg(build_folder().parent().unwrap())
-        .args(build_folder().ends_with("release").then_some("--release"));
+    let profile = if build_folder().ends_with("release") { "release" } else { "test" };
+    cargo.arg(build_folder().parent().unwrap()).args(["--profile", profile]);
     cargo
 }
 

@@ -6,7 +6,9 @@ use crate::edit::{Editor, Ledger};
 use crate::input::Loaded;
 use crate::link::prune::Live;
 use crate::link::resolve::Resolution;
-use crate::link::{Decisions, Pruned, Resolved, Results, Stage, prune, resolve, resources};
+use crate::link::{
+    Decisions, LaidOut, Linked, Pruned, Resolved, Results, Stage, layout, prune, relocate, resolve, resources,
+};
 use crate::output;
 use crate::plugin::Memory;
 
@@ -59,11 +61,14 @@ impl<'a> OpenCubin<'a> {
     }
 
     fn image(&self) -> Done<Vec<u8>> {
-        let link = Pruned::new(&self.loaded, &self.resolution, &self.live);
-        let (finished, module) =
-            (link.finished.as_ref().expect("only a finished cubin is opened"), &link.program.modules[0]);
-        let resources = self.ledger.may_raise_needs.then(|| resources::run(&link));
-        let image = output::write_finished(&link, finished, resources.as_ref()).map_err(|why| {
+        let pruned = Pruned::new(&self.loaded, &self.resolution, &self.live);
+        let (resources, layout) = (resources::run(&pruned), layout::run(&pruned, &self.decisions.layout));
+        let laid_out = LaidOut { pruned, layout: &layout };
+        let fixups = relocate::run(&laid_out);
+        let link = Linked { laid_out, resources: &resources, fixups: &fixups };
+        link.diagnostics.stop_at(crate::Severity::Error)?;
+        let module = &link.program.modules[0];
+        let image = output::write_finished(&link, self.ledger.may_raise_needs).map_err(|why| {
             Refusal(vec![catalogue::BAD_INPUT.with(format!("Could not rewrite '{}': {why}", module.name))])
         })?;
         link.diagnostics.stop_at(crate::Severity::DeferredError)?;

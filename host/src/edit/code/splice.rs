@@ -9,6 +9,7 @@ use sass::{Control, File, Flow, Isa, SIZE};
 
 use super::addresses::{Addresses, Meaning};
 use super::arrangement::{Arrangement, Source};
+use super::pointers::Landing;
 use super::{Inserted, InsertedRelocation, InsertionPoint, Plan};
 use crate::model::{Code, SectionId, SymbolId, index_at, offset_of};
 
@@ -94,10 +95,6 @@ fn set(word: &mut u128, number: &Number, value: i128) -> Result<(), String> {
     Ok(())
 }
 
-fn padding(nop: u128) -> u128 {
-    Control { stall: 0, ..Control::SLOW }.apply(nop)
-}
-
 /// The new code as it is being put together.
 struct Stream<'p> {
     isa: &'static Isa,
@@ -158,13 +155,31 @@ impl<'p> Stream<'p> {
             self.push(Control { write: None, read: None, ..removed }.apply(self.nop));
         }
     }
+
+    fn pad_to(&mut self, count: usize) {
+        let padding = Control { stall: 0, ..Control::SLOW }.apply(self.nop);
+        self.words.resize(self.words.len().max(count), padding);
+    }
+
+    /// Returns the base of the calls through pointers, which is zero if there is no strip.
+    fn add_landing_strip(&mut self, landings: &[Landing], labels: &[usize]) -> Result<usize, String> {
+        let Some(first) = landings.first() else { return Ok(0) };
+        self.pad_to(first.pointer);
+        self.branch(self.words.len())?;
+        let base = self.words.len() - first.pointer;
+        for landing in landings {
+            self.pad_to(base + landing.pointer);
+            self.branch(labels[landing.index])?;
+        }
+        Ok(base)
+    }
 }
 
 impl Code<'_, '_> {
     pub(super) fn splice(&self, isa: &'static Isa, plan: &Plan) -> Result<Spliced, String> {
         let keeps_offsets = plan.arrangement.as_ref().is_some_and(|arrangement| arrangement.keeps_offsets);
         let addresses = if keeps_offsets {
-            Addresses { operands: Vec::new(), tables: Vec::new() }
+            Addresses { operands: Vec::new(), tables: Vec::new(), landings: Vec::new() }
         } else {
             self.addresses()?
         };
@@ -173,7 +188,7 @@ impl Code<'_, '_> {
             is_removed[index] = true;
         }
         let (Stream { mut words, inserted, .. }, map) = match &plan.arrangement {
-            Some(arrangement) => self.arrange(isa, plan, arrangement)?,
+            Some(arrangement) => self.arrange(isa, plan, arrangement, &addresses)?,
             None => self.lay_out(isa, plan, &addresses, &is_removed)?,
         };
 
@@ -239,6 +254,7 @@ impl Code<'_, '_> {
         isa: &'static Isa,
         plan: &'p Plan,
         arrangement: &Arrangement,
+        addresses: &Addresses,
     ) -> Result<(Stream<'p>, Map), String> {
         let (mut words, mut inserted) = (Vec::with_capacity(arrangement.lines.len()), Vec::new());
         let mut places = arrangement.starts.clone();
@@ -255,15 +271,15 @@ impl Code<'_, '_> {
                 }
             }
         }
-        let nop = isa.assemble("NOP", 0)?;
-        if words.len() != self.instructions.len() {
-            words.resize(words.len().next_multiple_of(PADDED_COUNT), padding(nop));
-        }
+        let mut stream = Stream { isa, nop: isa.assemble("NOP", 0)?, words, inserted, owed_waits: 0 };
         let mut labels = arrangement.starts.clone();
-        labels.push(words.len());
-        let map =
-            Map { labels, places, is_call: self.calls(), table_targets: arrangement.table_targets.clone() };
-        Ok((Stream { isa, nop, words, inserted, owed_waits: 0 }, map))
+        let pointer_base = stream.add_landing_strip(&addresses.landings, &labels)?;
+        if stream.words.len() != self.instructions.len() {
+            stream.pad_to(stream.words.len().next_multiple_of(PADDED_COUNT));
+        }
+        labels.push(stream.words.len());
+        let table_targets = arrangement.table_targets.clone();
+        Ok((stream, Map { labels, places, is_call: self.calls(), pointer_base, table_targets }))
     }
 
     /// Sends branches to the lines that the arrangement names. A return address stays with its call.
@@ -349,18 +365,8 @@ impl Code<'_, '_> {
             }
             insert_at(&mut stream, index, InsertionPoint::After);
         }
-        let padding = padding(nop);
-        if let Some(first) = addresses.landings.first() {
-            // A base of zero would say that there is no strip.
-            stream.words.resize(stream.words.len().max(first.pointer), padding);
-            stream.branch(stream.words.len())?;
-            map.pointer_base = stream.words.len() - first.pointer;
-            for landing in &addresses.landings {
-                stream.words.resize(map.pointer_base + landing.pointer, padding);
-                stream.branch(map.labels[landing.index])?;
-            }
-        }
-        stream.words.resize(stream.words.len().next_multiple_of(PADDED_COUNT), padding);
+        map.pointer_base = stream.add_landing_strip(&addresses.landings, &map.labels)?;
+        stream.pad_to(stream.words.len().next_multiple_of(PADDED_COUNT));
         map.labels.push(stream.words.len());
         Ok((stream, map))
     }
