@@ -184,8 +184,9 @@ fn run(warpld: &Path, folder: &Path, words: &[OsString]) -> Verdict {
     let (run, faults) =
         (tools::run(tools::command(folder, warpld, words).env("PATH", "")), Faults::default());
     faults.hear(&run.stderr);
+    // Like diff(1), the commands that compare end with 2 when they are in trouble.
     match run.status {
-        Some(status @ (0 | 1 | 255)) => faults.verdict(status == 0),
+        Some(status @ (0 | 1 | 2 | 255)) => faults.verdict(status == 0),
         status => Err(format!("status {status:?}: {}", run.stderr)),
     }
 }
