@@ -44,8 +44,8 @@ fn the_toolkit_is_found_in_the_environment() {
     for (variable, value) in settings {
         tools::succeed(sandbox.command("overlay toolkit").env(variable, value));
         assert_eq!(
-            sandbox.path("toolkit/bin/ptxas").canonicalize().unwrap(),
-            tools::tool("ptxas").canonicalize().unwrap()
+            sandbox.path("toolkit/bin/nvdisasm").canonicalize().unwrap(),
+            tools::tool("nvdisasm").canonicalize().unwrap()
         );
     }
     let run = sandbox.warpld("overlay other");

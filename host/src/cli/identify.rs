@@ -69,10 +69,12 @@ pub fn maker(image: &[u8]) -> cubin::Result<Option<String>> {
     if let Some(mark) = stamp::find(&file)? {
         return Ok(Some(text(mark).into()));
     }
-    Ok(match ToolNote::of(&file)? {
-        Some(note) if note.tool == b"warpld" => Some(text(note.version).into()),
-        _ if file.file_type() != FileType::EXECUTABLE => None,
-        Some(note) => Some(text(note.tool).into()),
-        None => Some("nvlink or ptxas".into()),
-    })
+    let maker = match ToolNote::of(&file)? {
+        Some(note) if note.tool == b"warpld" => text(note.version),
+        _ if file.file_type() != FileType::EXECUTABLE => return Ok(None),
+        Some(note) => text(note.tool),
+        None => "nvlink or ptxas".into(),
+    };
+    let edits = if stamp::has(&file, stamp::EDITED) { ", then edited by warpld" } else { "" };
+    Ok(Some(format!("{maker}{edits}")))
 }

@@ -26,6 +26,7 @@ use crate::input::{unreadable, whole_programs};
 use crate::output::StagedFile;
 
 const DEFAULT_OUTPUT: &str = "elf.o";
+const QUESTIONS: [&str; 4] = ["--version", "-V", "--help", "-h"];
 /// nvcc sets it for the programs that it runs.
 const SET_BY_NVCC: &str = "_HERE_";
 
@@ -62,9 +63,25 @@ fn version(path: &Path) -> Option<(u64, i64, i64)> {
     fs::metadata(path).ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
 }
 
+fn run_real(ptxas: &Path, words: &[OsString], diagnostics: &Diagnostics<'_>) -> Outcome {
+    let status = child::end_with_us(Command::new(ptxas).args(words)).status().map_err(|error| {
+        let problem = catalogue::COMPILER_FAILED.with(format!("Could not run '{}'", ptxas.display()));
+        diagnostics.fatal(problem.note(cause(&error)))
+    })?;
+    if !status.success() {
+        return Err(Failure::Status(status.code().map_or(1, |code| code as u8)));
+    }
+    Ok(())
+}
+
 /// `program` lies in a folder of the overlay.
 pub fn run(program: &Path, words: Vec<OsString>, diagnostics: &mut Diagnostics<'_>) -> Outcome {
     let toolkit = program.with_file_name("..").join(OVERLAY_MARKER);
+    let ptxas = toolkit.join("bin/ptxas");
+    // Triton asks for the version, and takes its own ptxas without a word if that fails for a bad pipeline.
+    if matches!(&words[..], [word] if QUESTIONS.iter().any(|question| word == question)) {
+        return run_real(&ptxas, &words, diagnostics);
+    }
     let mut command = Arguments::command();
     command.build();
     let line = options_file::from_environment()
@@ -78,18 +95,9 @@ pub fn run(program: &Path, words: Vec<OsString>, diagnostics: &mut Diagnostics<'
     let fatal = |problem| diagnostics.fatal(problem);
     let has_work = pipeline.has_work(&pipeline.steps().map_err(fatal)?);
 
-    let (ptxas, output) = (toolkit.join("bin/ptxas"), output_path(&words).map_err(fatal)?);
+    let output = output_path(&words).map_err(fatal)?;
     let before = version(&output);
-    let status = child::end_with_us(Command::new(&ptxas).args(&words)).status().map_err(|error| {
-        fatal(
-            catalogue::COMPILER_FAILED
-                .with(format!("Could not run '{}'", ptxas.display()))
-                .note(cause(&error)),
-        )
-    })?;
-    if !status.success() {
-        return Err(Failure::Status(status.code().map_or(1, |code| code as u8)));
-    }
+    run_real(&ptxas, &words, diagnostics)?;
     if !has_work || output == Path::new("/dev/null") {
         return Ok(());
     }
@@ -134,7 +142,8 @@ fn rewrite(
     // One pipeline serves a whole build, and a pass may be meant for its link alone.
     let mut new = None;
     if let Some(refusal) = messages.iter().find(|message| message.code == catalogue::NEEDS_LINK.code) {
-        let text = format!("The passes have not reached the {count} functions in '{name}'");
+        let functions = if count == 1 { "function".into() } else { format!("{count} functions") };
+        let text = format!("The passes have not reached the {functions} in '{name}'");
         let warning = catalogue::NOT_REACHED.with(text).note(&refusal.text).cure("compile it with -rdc=true");
         diagnostics.emit_all((count != 0).then_some(warning))?;
     } else {

@@ -33,6 +33,10 @@ pub fn compile(host: &HostPart, toolkit: &Toolkit) -> Result<Vec<u8>, Diagnostic
         "-O1",
         "-Xcompiler=-fPIC",
     ]);
+    // A program that is not built by nvcc may get it through LD_PRELOAD, and have no way to the runtime of its own.
+    for libraries in ["lib64", "lib"] {
+        nvcc.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(root.join(libraries));
+    }
     let run = child::end_with_us(nvcc.arg(&source).arg("-o").arg(&library)).output().map_err(failed_by)?;
     if !run.status.success() {
         return Err(failed().notes(text(&run.stderr).lines().map(String::from)));

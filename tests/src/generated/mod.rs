@@ -109,7 +109,7 @@ impl Batch<'_> {
     /// How many instructions were moved in a check of [`Mode::Shuffled`], over all architectures.
     pub fn moves(&self) -> u32 {
         let log = fs::read_to_string(self.folder.join("Shuffled.log")).unwrap_or_default();
-        let counts = log.lines().filter_map(|line| line.strip_suffix(" moves")?.rsplit(' ').next());
+        let counts = log.lines().filter_map(|line| line.split_once(" moves")?.0.rsplit(' ').next());
         counts.map(|count| count.parse::<u32>().unwrap()).sum()
     }
 

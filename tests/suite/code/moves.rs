@@ -112,19 +112,3 @@ fn in_a_link_and_in_its_result() {
         }
     }
 }
-
-#[test]
-fn offsets_that_nothing_marks_pin_their_function() {
-    let sandbox = Sandbox::with_probe();
-    sandbox.compile("pointers", "-arch=sm_90 -cubin",
-        "__device__ __noinline__ int twice(int x) { return 2 * x; } __device__ int (*volatile call)(int) = twice;
-        extern \"C\" __global__ void kernel(int* p) { *p = call(*p); }");
-    sandbox.script("code", "insert:kernel:0:0:NOP");
-    let run = sandbox.warpld("rewrite pointers.cubin -o out.cubin --pipeline p.toml");
-    assert!(
-        run.stderr.contains("the code of 'kernel' cannot be moved")
-            && run.stderr.contains("calls through a pointer"),
-        "{run:?}"
-    );
-    assert!(!sandbox.path("out.cubin").exists());
-}

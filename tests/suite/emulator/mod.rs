@@ -77,7 +77,8 @@ fn generated_programs_agree_with_the_host_under_each_pass() {
         seeds: 0..8,
         architectures: &[80, 90, 120],
     };
-    let modes = [Nvlink, Warpld, Nop, Reschedule, Conservative, SharedPack, Converter, Shuffled, Completed];
+    let modes =
+        [Nvlink, Warpld, Nop, Reschedule, Conservative, SharedPack, Small, Converter, Shuffled, Completed];
     assert_eq!(batch.check(&modes), [""; 0]);
     assert!(batch.moves() >= 10_000, "only {} moves", batch.moves());
 }

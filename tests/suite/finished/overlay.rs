@@ -41,6 +41,8 @@ fn only_whole_programs_are_changed_and_only_by_a_pipeline_with_work() {
     let before = sandbox.read("elf.o");
     assert!(overlay(&sandbox, NOP, "ptxas --version").stdout.contains("release"));
     assert!(sandbox.read("elf.o") == before);
+    assert!(overlay(&sandbox, "--pipeline gone.toml", "ptxas --version").stdout.contains("release"));
+    assert_eq!(sandbox.warpld("identify elf.o").stdout, "elf.o: sm_90: ptxas, then edited by warpld\n");
 
     let run = overlay(&sandbox, NOP, "ptxas -arch=sm_90 gone.ptx");
     assert!(run.status == Some(255) && run.stderr.contains("gone.ptx"), "{run:?}");

@@ -10,6 +10,8 @@ use warpld_tests::tools::{self, project};
 use super::{build_folder, cargo_build};
 use crate::sandbox::{SAMPLE, Sandbox};
 
+const FROZEN_VERSIONS: [u32; 2] = [2, 3];
+
 #[test]
 fn the_header_is_current() {
     let api = project().join("plugin-api");
@@ -91,13 +93,17 @@ fn edit(path: &Path, change: impl FnOnce(&str) -> String) {
     fs::write(path, changed).unwrap();
 }
 
-/// Builds the frozen Rust plugin as `name`, after letting `prepare` change its folder.
-fn build_frozen(sandbox: &Sandbox, name: &str, prepare: impl FnOnce(&Path)) {
+/// Builds the Rust plugin of a frozen version as `name`, after letting `prepare` change its folder.
+fn build_frozen(sandbox: &Sandbox, version: u32, name: &str, prepare: impl FnOnce(&Path)) {
     // Cargo takes all copies for one crate, so each must be newer than the last one built.
     static LOCK: Mutex<()> = Mutex::new(());
     let _lock = LOCK.lock();
     let folder = sandbox.path(&format!("{name}.crate"));
-    sandbox.run(&format!("cp -r {}/tests/plugins/frozen {}", project().display(), folder.display()));
+    sandbox.run(&format!(
+        "cp -r {}/tests/plugins/frozen/{version} {}",
+        project().display(),
+        folder.display()
+    ));
     fs::copy(project().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
     prepare(&folder);
     tools::succeed(&mut cargo_build(&folder));
@@ -138,36 +144,31 @@ fn build_later_host(sandbox: &Sandbox) {
 }
 
 #[test]
-fn plugins_of_the_frozen_abi_run_in_this_host_and_in_one_with_longer_tables() {
+fn plugins_of_each_frozen_abi_run_in_this_host_and_in_one_with_longer_tables() {
     let sandbox = Sandbox::new();
-    build_frozen(&sandbox, "rust.so", |_| {});
-    sandbox.build_plain("c.so", "tests/plugins/frozen", "-DNO_FACTS");
-    let flags = "--load-plugin rust.so --load-plugin c.so --pass frozen,lengths";
-    let said = sandbox.said(flags);
-    assert!(
-        said[0].starts_with("frozen: _Z")
-            && said[1..] == ["lengths: smooth has some", "lengths: _Z5blendf has some"],
-        "{said:?}"
-    );
-
     build_later_host(&sandbox);
-    let line = format!("{SAMPLE} -o later.cubin {flags}");
-    let later = tools::run(&mut tools::command(
-        sandbox.folder(),
-        build_folder().join("warpld-later"),
-        line.split(' '),
-    ));
-    assert_eq!(
-        later.stderr,
-        said.iter().map(|line| format!("warpld info    : {line}\n")).collect::<String>()
-    );
-    assert_eq!(differences(&sandbox.read("out.cubin"), &sandbox.read("later.cubin")), [""; 0]);
+    for version in FROZEN_VERSIONS {
+        let (rust, c) = (format!("rust{version}.so"), format!("c{version}.so"));
+        build_frozen(&sandbox, version, &rust, |_| {});
+        sandbox.build_plain(&c, &format!("tests/plugins/frozen/{version}"), "-DNO_FACTS");
+        let flags = format!("--load-plugin {rust} --load-plugin {c} --pass frozen,lengths");
+        let said = sandbox.said(&flags);
+        assert!(said[0].starts_with("frozen: _Z"), "{said:?}");
+        assert_eq!(said[1..], ["lengths: smooth has some", "lengths: _Z5blendf has some"]);
+
+        let line = format!("{SAMPLE} -o later.cubin {flags}");
+        let later_host = build_folder().join("warpld-later");
+        let later = tools::run(&mut tools::command(sandbox.folder(), later_host, line.split(' ')));
+        let expected: String = said.iter().map(|line| format!("warpld info    : {line}\n")).collect();
+        assert_eq!(later.stderr, expected);
+        assert_eq!(differences(&sandbox.read("out.cubin"), &sandbox.read("later.cubin")), [""; 0]);
+    }
 }
 
 #[test]
 fn a_plugin_whose_layout_differs_is_refused() {
     let sandbox = Sandbox::new();
-    build_frozen(&sandbox, "changed.so", |folder| {
+    build_frozen(&sandbox, 2, "changed.so", |folder| {
         edit(&folder.join("src/abi.rs"), |text| text.replace("pub frame_size: u32", "pub frame_size: u64"))
     });
     sandbox.refuse(

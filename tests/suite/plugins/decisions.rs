@@ -234,7 +234,7 @@ fn the_example_keeps_only_what_its_list_needs() {
     sandbox.write("keep.txt", "three");
     sandbox.refuse(LINE, 255, &["'three' in 'keep.txt' is in no input"]);
     let run = sandbox.warpld("rewrite out.cubin -o again.cubin --pipeline p.toml");
-    assert!(run.status == Some(1) && run.stderr.contains("a rewrite has only the code stage"), "{run:?}");
+    assert!(run.status == Some(1) && run.stderr.contains("needs a link"), "{run:?}");
 }
 
 #[test]

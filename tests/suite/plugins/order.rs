@@ -74,7 +74,7 @@ fn a_scheduler_that_knows_only_the_fact_schedule_has_the_last_word() {
 #[test]
 fn a_replaced_stage_that_names_no_part_of_the_schedule_does_that_stages_job() {
     let sandbox = Sandbox::with_probe();
-    sandbox.build_plain("own.so", "tests/plugins/frozen", "-DNO_FACTS -DSCHEDULES -DNAME=\"scoreboard\"");
+    sandbox.build_plain("own.so", "tests/plugins/frozen/2", "-DNO_FACTS -DSCHEDULES -DNAME=\"scoreboard\"");
     sandbox.write("p.toml", "replace = [\"scoreboard\"]\nplugins.own = \"own.so\"");
     assert_eq!(code_stage(&sandbox, "--pipeline p.toml --pass dce"), format!("dce, {STAGES}, verify"));
 }

@@ -23,6 +23,8 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("memcheck", include_str!("../../../config/memcheck.toml")),
     ("small", include_str!("../../../config/small.toml")),
 ];
+/// The first release had this many of those. A user's file that has the name of a later one keeps its meaning.
+const FIRST_RELEASE_COUNT: usize = 4;
 
 /// The options that choose a pipeline.
 #[derive(clap::Args, Default)]
@@ -129,8 +131,17 @@ impl Config {
     }
 
     fn named(path: &Path) -> Result<Self, Diagnostic> {
-        if let Some((_, text)) = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name) {
-            return File { path, text }.parse();
+        if let Some(place) = BUILT_IN.iter().position(|(name, _)| path.as_os_str() == *name) {
+            // A program or a folder may well be called `memcheck` too, so only a sound pipeline file counts.
+            if place >= FIRST_RELEASE_COUNT
+                && path.is_file()
+                && let Ok(text) = text::read(path)
+                && !text.trim().is_empty()
+                && let Ok(own) = (File { path, text: &text }).parse()
+            {
+                return Ok(own);
+            }
+            return File { path, text: BUILT_IN[place].1 }.parse();
         }
         let built_in = format!("the built-in pipelines are: {}", BUILT_IN.map(|(name, _)| name).join(", "));
         let text = text::read(path).map_err(|error| {
