@@ -1,7 +1,6 @@
 //! Inserted calls, the pass `instrument`, and the tools. Their programs run under `warpld run`.
 
 mod calls;
-mod guide;
 
 use std::fs;
 

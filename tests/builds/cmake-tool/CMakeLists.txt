@@ -1,0 +1,3 @@
+cmake_minimum_required(VERSION 3.25)
+project(whole CUDA)
+add_executable(race ../../../sample/race.cu)

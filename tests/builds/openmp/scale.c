@@ -1,0 +1,3 @@
+#pragma omp declare target
+float scale(float value) { return 3 * value; }
+#pragma omp end declare target
