@@ -220,7 +220,7 @@ fn as_text(pairs: &[Pair<'_>], [first_name, second_name]: &[String; 2]) -> Strin
     if out.is_empty() { "equivalent\n".into() } else { out }
 }
 
-/// `docs/switching.md` lists the fields, which may only be added to.
+/// `docs/reports.md` lists the fields, which may only be added to.
 fn as_json(pairs: &[Pair<'_>], [first_name, second_name]: &[String; 2]) -> Value {
     let resources = |Kernel { registers, stack, shared, code }| json!({ "registers": registers, "stack": stack, "shared": shared, "code": code });
     let kernel = |ChangedKernel { name, sides: [first, second] }| json!({ "name": text(name), "demangled": readable(name), "a": first.map(resources), "b": second.map(resources) });

@@ -1,6 +1,6 @@
 //! `sanitizer`: checks the inputs that ptxas has instrumented, and can send their hooks to a vendor's runtime.
 //!
-//! `docs/sanitizers.md` describes it.
+//! `docs/tools.md` describes it.
 
 mod calls;
 mod hooks;

@@ -1,6 +1,6 @@
 //! Another policy for `scoreboard`: all results share one scoreboard, and none outlives its block.
 //!
-//! `docs/scheduling-tutorial.md` goes through it.
+//! `docs/guides/replace-a-phase.md` goes through it.
 
 use std::collections::HashSet;
 
