@@ -4,7 +4,7 @@ use crate::Instruction;
 use crate::form::Kind;
 
 /// The kind of unit that runs an instruction.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Class {
     /// It is unknown, or of none of the kinds below.
     Other,
@@ -117,12 +117,17 @@ pub enum Flow {
 
 impl Instruction<'_> {
     /// The kind of unit that runs it.
+    #[inline]
     pub fn class(self) -> Class {
-        Class::of(self.mnemonic())
+        self.form.map_or(Class::Other, |form| form.class)
     }
 
     /// Where execution can go from it.
+    #[inline]
     pub fn flow(self) -> Flow {
+        if self.form.is_some_and(|form| form.class != Class::Branch) {
+            return Flow::Next;
+        }
         match self.mnemonic() {
             "BRA" => Flow::Jump,
             // Its target is where threads go once the collective operation is done.

@@ -1,7 +1,7 @@
 //! A form is a family of words that have the same operands. It maps bits to text and back.
 
-use crate::File;
 use crate::bits::{Field, Pattern};
+use crate::{Class, File};
 
 /// The bits that every form fixes.
 pub const OPCODE: u128 = 0xfff;
@@ -101,6 +101,8 @@ pub struct Atom {
 pub struct Form {
     #[allow(missing_docs)]
     pub mnemonic: &'static str,
+    /// That of the mnemonic.
+    pub class: Class,
     /// The bits that all its words share.
     pub mask: u128,
     /// One of its words. Text does not show every bit, and the assembler takes the others from here.

@@ -142,6 +142,7 @@ impl Reader {
             (columns.next()?, columns.next()?, columns.next()?, columns.next()?);
         Some(Form {
             mnemonic,
+            class: crate::Class::of(mnemonic),
             guard: read_file(guard),
             mask: hex(mask)?,
             example: hex(example.trim_end_matches('*'))?,

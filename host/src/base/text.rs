@@ -30,3 +30,20 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 pub fn read(path: &Path) -> io::Result<String> {
     String::from_utf8(read_bytes(path)?).map_err(|_| io::Error::other("it is neither UTF-8 nor UTF-16 text"))
 }
+
+/// Text from a web page or a word processor has characters that only look like the right ones. Returns what such a
+/// one is, and what to do about it.
+pub fn look_alike(character: char) -> Option<(&'static str, &'static str)> {
+    Some(match character {
+        ' ' => return None,
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "type a plain space"),
+        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{ad}' => {
+            ("an invisible character", "delete it")
+        }
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => ("a typographic dash", "type a plain -"),
+        '\u{2018}'..='\u{201f}' => ("a typographic quotation mark", "type a plain one"),
+        _ if character.is_whitespace() => ("an unusual space", "type a plain space"),
+        _ if character.is_control() => ("a control character", "delete it"),
+        _ => return None,
+    })
+}

@@ -92,10 +92,10 @@ impl<'r, 'a> Runner<'r, 'a> {
         let (stage, diagnostics) = (invocation.stage, self.context.diagnostics);
         let mut editor =
             Editor { stage, loaded, results, decisions: &mut self.decisions, ledger: &mut self.ledger };
-        plugin::run(invocation, &mut editor, outputs, &mut self.memory)?;
-
         let ends_code_stage =
             stage == Stage::Code && self.steps.front().is_none_or(|next| next.stage() != stage);
+        self.memory.expect_last_pass(ends_code_stage);
+        plugin::run(invocation, &mut editor, outputs, &mut self.memory)?;
         if ends_code_stage
             && !diagnostics.has_errors()
             && let Some(link) = results.pruned(loaded)

@@ -29,6 +29,7 @@ pub struct Cache {
     /// Empty until the first pass of the code stage.
     pub functions: IndexVec<FunctionId, Analyses>,
     pub tables: OnceLock<&'static Tables>,
+    pub serves_last_pass: bool,
 }
 
 impl Cache {

@@ -1,13 +1,14 @@
 //! One call of a pass: what it may see, and what it has asked for.
 
 use std::any::Any;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use warpld_plugin::abi;
 
 use super::excess::Excess;
 use super::facts::{FactStore, NewValue};
-use super::view::View;
+use super::timed::Timed;
+use super::view::{Answer, View};
 use super::{Entry, Invocation};
 use crate::base::diagnostics::{Descriptor, Diagnostic};
 use crate::edit::{Applied, Edit};
@@ -30,6 +31,16 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn queue(&mut self, edit: Applied<Edit>) {
+        match (self.edits.last_mut(), edit) {
+            (Some(Ok(Edit::Code(function, last))), Ok(Edit::Code(id, change))) if *function == id => {
+                let rest = last.absorb(change);
+                self.edits.extend(rest.map(|change| Ok(Edit::Code(id, change))));
+            }
+            (_, edit) => self.edits.push(edit),
+        }
+    }
+
     /// Whether every request has had a true answer.
     pub fn is_sound(&self) -> bool {
         self.fault.is_none() && self.panic.is_none()
@@ -57,6 +68,8 @@ pub struct Call<'c, 'v, 'a> {
     excess: &'c Excess,
     pub batch: SharedBatch,
     lent: Mutex<Vec<Box<dyn Lent + 'c>>>,
+    /// The rows of its function, if no later pass could use them.
+    timed: OnceLock<Timed>,
 }
 
 /// Plain data, which may hold pointers.
@@ -82,6 +95,7 @@ impl<'c, 'v, 'a> Call<'c, 'v, 'a> {
             excess,
             batch: Mutex::default(),
             lent: Mutex::default(),
+            timed: OnceLock::new(),
         };
         let Entry::Abi(run) = invocation.pass.run else {
             unreachable!("a script is not called through the ABI")
@@ -96,6 +110,13 @@ impl<'c, 'v, 'a> Call<'c, 'v, 'a> {
 
     pub fn record(&self, change: impl FnOnce(&mut Batch)) {
         record(&self.batch, change);
+    }
+
+    pub fn timed(&self, function: u32) -> Answer<&Timed> {
+        if function != self.context.function {
+            return self.view.timed(function);
+        }
+        self.view.timed_or_lent(function, &self.timed)
     }
 
     /// Counts a message in place of keeping it, if it is past the limit.

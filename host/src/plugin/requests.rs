@@ -130,7 +130,7 @@ impl Requests<'_, '_> {
         rows: &[abi::NewInstruction],
     ) -> Applied<Edit> {
         let point = point(index, place)?;
-        let mut instructions = Vec::new();
+        let mut instructions = Vec::with_capacity(rows.len());
         for row in rows {
             let mut relocation = None;
             if row.relocation != 0 {
@@ -147,7 +147,12 @@ impl Requests<'_, '_> {
         }
         self.change(
             function,
-            Change::Insert(Insertion { index: index as usize, point, instructions, call: None }),
+            Change::Insert(Insertion {
+                index: index as usize,
+                point,
+                instructions: instructions.into(),
+                call: None,
+            }),
         )
     }
 
@@ -165,12 +170,16 @@ impl Requests<'_, '_> {
                 "a pass that inserts calls must declare that it invalidates the fact 'schedule'".into()
             );
         }
-        let call = Some(Call {
+        let call = Some(Box::new(Call {
             hook: self.symbol(hook)?,
             arguments: rows.iter().map(argument).collect::<Applied<_>>()?,
-        });
-        let insertion =
-            Insertion { index: index as usize, point: point(index, place)?, instructions: Vec::new(), call };
+        }));
+        let insertion = Insertion {
+            index: index as usize,
+            point: point(index, place)?,
+            instructions: Default::default(),
+            call,
+        };
         self.change(function, Change::Insert(insertion))
     }
 }

@@ -68,6 +68,11 @@ impl Memory {
         self.cache.functions.get(function)?.why_immovable.get().map(String::as_str)
     }
 
+    /// Says whether the next pass is the last of the code stage.
+    pub fn expect_last_pass(&mut self, is_last: bool) {
+        self.cache.serves_last_pass = is_last;
+    }
+
     /// What a pass at the code stage would see.
     pub fn view<'v, 'a>(&'v mut self, editor: &'v Editor<'_, 'a>) -> View<'v, 'a> {
         self.cache.refresh(editor.loaded.program.functions.len(), editor.ledger);

@@ -80,7 +80,7 @@ macro_rules! edit {
         service!(|call $(, $argument: $type)*| -> () {
             let $requests = Requests { program: &call.view.loaded.program, pass: call.invocation.pass };
             let edit = $edit;
-            call.record(|batch| batch.edits.push(edit));
+            call.record(|batch| batch.queue(edit));
             Ok(())
         } else ())
     };
@@ -284,10 +284,10 @@ static SASS: abi::Sass = abi::Sass {
     } else Bytes::EMPTY),
     controls: array!(controls(id)),
     timings: service!(|call, function: u32| -> Array {
-        call.view.timed(function).map(|timed| Array::new(&timed.timings))
+        call.timed(function).map(|timed| Array::new(&timed.timings))
     } else Array::EMPTY),
     accesses: service!(|call, function: u32| -> Array {
-        call.view.timed(function).map(|timed| Array::new(&timed.accesses))
+        call.timed(function).map(|timed| Array::new(&timed.accesses))
     } else Array::EMPTY),
     latencies: array!(latencies),
     orders: array!(orders),

@@ -1,8 +1,11 @@
 //! The scheduling model as passes see it.
 
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use foldhash::HashMap;
 use sass::timing::{Latency, Model, Order};
 use sass::{Control, File, Instruction, Isa};
 use warpld_plugin::abi::{self, NO_SCOREBOARD};
@@ -11,6 +14,7 @@ use super::codes::{self, bits};
 use crate::base::diagnostics::{Diagnostic, catalogue};
 
 /// The rows for one function.
+#[derive(Default)]
 pub struct Timed {
     pub timings: Vec<abi::Timing>,
     pub accesses: Vec<abi::Access>,
@@ -19,6 +23,11 @@ pub struct Timed {
 }
 
 impl Timed {
+    fn truncate(&mut self, timings: usize, accesses: usize) {
+        self.timings.truncate(timings);
+        self.accesses.truncate(accesses);
+    }
+
     fn copy_rows(&mut self, other: &Self, indices: Range<usize>) {
         for timing in &other.timings[indices] {
             self.timings.push(abi::Timing { first_access: self.accesses.len() as u32, ..*timing });
@@ -79,7 +88,7 @@ fn register(file: File, number: u8) -> u16 {
 /// `outdated` is for the same instructions in another order. Only those that have other places are looked at again.
 pub fn describe(
     model: &Model,
-    isa: &Isa,
+    isa: &'static Isa,
     words: impl Iterator<Item = u128>,
     outdated: Option<&Timed>,
 ) -> Timed {
@@ -94,17 +103,62 @@ pub fn describe(
             changed = 0..count;
         }
     }
-    let code: Vec<_> = words[changed.clone()].iter().map(|&word| isa.decode(word)).collect();
-    let mut timed =
-        Timed { timings: Vec::with_capacity(count), accesses: Vec::with_capacity(4 * count), words };
+    let mut timed = Timed {
+        timings: Vec::with_capacity(count),
+        accesses: Vec::with_capacity(3 * count),
+        words: Vec::new(),
+    };
     if let Some(old) = outdated {
         timed.copy_rows(old, 0..changed.start);
     }
-    add_rows(model, &code, &mut timed);
+    RECENT.with_borrow_mut(|recent| recent.add_rows(model, isa, &words[changed.clone()], &mut timed));
     if let Some(old) = outdated {
         timed.copy_rows(old, changed.end..count);
     }
-    timed
+    Timed { words, ..timed }
+}
+
+/// The rows of the words that a thread has lately described. Most code is made of few different words.
+#[derive(Default)]
+struct Recent {
+    /// Each has one model.
+    isa: Option<&'static Isa>,
+    /// By the word without its control field: its place in `rows`.
+    places: HashMap<u128, usize>,
+    rows: Timed,
+}
+
+thread_local! {
+    static RECENT: RefCell<Recent> = RefCell::default();
+}
+
+impl Recent {
+    /// Few enough to stay in the processor's cache.
+    const MOST: usize = 8192;
+
+    fn add_rows(&mut self, model: &Model, isa: &'static Isa, words: &[u128], timed: &mut Timed) {
+        let (first_timing, first_access) = (timed.timings.len(), timed.accesses.len());
+        for &word in words {
+            if self.places.len() >= Self::MOST || !self.isa.is_some_and(|known| std::ptr::eq(known, isa)) {
+                self.isa = Some(isa);
+                self.places.clear();
+                self.rows.truncate(0, 0);
+            }
+            let place = match self.places.entry(word & !(Control::MASK | Control::REUSE)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(_) if Model::is_timed_with_others(isa.decode(word)) => {
+                    timed.truncate(first_timing, first_access);
+                    let code: Vec<_> = words.iter().map(|&word| isa.decode(word)).collect();
+                    return add_rows(model, &code, timed);
+                }
+                Entry::Vacant(new) => {
+                    add_rows(model, &[isa.decode(word)], &mut self.rows);
+                    *new.insert(self.rows.timings.len() - 1)
+                }
+            };
+            timed.copy_rows(&self.rows, place..place + 1);
+        }
+    }
 }
 
 fn add_rows(model: &Model, code: &[Instruction<'_>], Timed { timings, accesses, .. }: &mut Timed) {

@@ -126,6 +126,15 @@ fn code_that_is_out_of_reach_is_counted() {
 }
 
 #[test]
+fn a_symbol_outside_its_section_is_carried_along() {
+    let sandbox = with_fatbins();
+    sandbox.run("gcc holder.c main.c -o program");
+    sandbox.run("objcopy --add-symbol early=.nv_fatbin:0xffffffffffff0000 program");
+    sandbox.rewrite_file(&format!("program -o out {NOP}"));
+    assert!(sandbox.run("nm out").contains(" early"));
+}
+
+#[test]
 fn damaged_and_unusual_files_are_refused_with_the_cause() {
     let sandbox = with_fatbins();
     sandbox.run("gcc holder.c main.c -o program");

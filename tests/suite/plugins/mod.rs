@@ -7,6 +7,7 @@ mod examples;
 mod faults;
 mod order;
 mod pipelines;
+mod released;
 mod scaffold;
 mod shared_pack;
 

@@ -138,6 +138,21 @@ fn mistakes_in_a_file_point_at_their_line() {
 }
 
 #[test]
+fn characters_that_only_look_right_are_named() {
+    let sandbox = Sandbox::new();
+    for (text, phrase) in [
+        ("passes\u{a0}= []", "column 7 has a no-break space (U+00A0)"),
+        ("passes = [\u{201c}dce\u{201d}]", "column 11 has a typographic quotation mark"),
+        ("passes = [\"copy\u{2013}prop\"]", "column 16 has a typographic dash"),
+    ] {
+        sandbox.write("p.toml", text);
+        sandbox.refuse(&format!("{SAMPLE} --pipeline p.toml"), 1, &[phrase]);
+    }
+    sandbox.write("knobs", "[knobs]\nDumpMerc\u{a0}OpCounts = true");
+    sandbox.refuse(&format!("{SAMPLE} --pipeline reschedule --knobs knobs"), 1, &["a no-break space"]);
+}
+
+#[test]
 fn mistakes_on_the_command_line_name_their_flag() {
     let sandbox = Sandbox::with_probe();
     let mistakes = [

@@ -31,6 +31,9 @@ pub struct FatbinSection {
     pub sites: Range<usize>,
 }
 
+/// A symbol, between its offset in the file and the index of its section.
+type PlacedSymbol<'a> = (u64, &'a Sym64<LE>, Option<usize>);
+
 pub fn damaged(error: object::Error) -> Error {
     Error::Malformed(format!("it is truncated or damaged ({error})"))
 }
@@ -113,8 +116,8 @@ impl<'a> HostFile<'a> {
         Ok(rows.iter().enumerate().map(move |(place, row)| (start + (place * size_of::<T>()) as u64, row)))
     }
 
-    /// The symbols of a table, each with its offset in the file and the index of its section.
-    pub fn symbols(&self, table: usize) -> Result<Vec<(u64, &'a Sym64<LE>, Option<usize>)>> {
+    /// The symbols of the table with this index.
+    pub fn symbols(&self, table: usize) -> Result<Vec<PlacedSymbol<'a>>> {
         let index = object::SectionIndex(table);
         let symbols = self.sections.symbol_table_by_index(LE, self.data, index).map_err(damaged)?;
         let mut all = Vec::new();
@@ -142,7 +145,7 @@ impl<'a> HostFile<'a> {
             {
                 let (mut symbol, start) = (*old, old.st_value.get(LE).wrapping_sub(old_start));
                 let new = moves.follow(start)?;
-                symbol.st_value.set(LE, new_start + new);
+                symbol.st_value.set(LE, new_start.wrapping_add(new));
                 if old.st_size.get(LE) != 0 {
                     symbol
                         .st_size

@@ -135,6 +135,7 @@ pub fn form(oracle: &Oracle<Text>, arch: u32, base: u128, pinned: u128, witnesse
     };
     let mut form = Form {
         mnemonic: line.mnemonic.to_owned().leak(),
+        class: sass::Class::of(line.mnemonic),
         mask: !(roles.values | roles.selectors | roles.ignored | GUARD | Control::MASK | Control::REUSE),
         example: base & !Control::REUSE,
         is_attested: false,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::base::diagnostics::{Diagnostic, catalogue, nearest};
+use crate::base::text;
 
 #[derive(Clone)]
 pub enum Origin {
@@ -40,7 +41,8 @@ impl Origin {
             Self::File { place, line, column } => catalogue::BAD_PIPELINE
                 .with(format!("{place}: {text}"))
                 .note(line)
-                .note(format!("{:column$}^", "")),
+                .note(format!("{:column$}^", ""))
+                .notes(look_alike_in(line)),
         }
     }
 
@@ -51,4 +53,18 @@ impl Origin {
             None => self.error(format!("unknown {what} '{name}'; there are none")),
         }
     }
+}
+
+/// A note on the first character before any comment that is not what it seems.
+fn look_alike_in(line: &str) -> Option<String> {
+    for (column, character) in line.chars().take_while(|&character| !"#\r".contains(character)).enumerate() {
+        if let Some((name, cure)) = text::look_alike(character) {
+            return Some(format!(
+                "column {} has {name} (U+{:04X}): {cure}",
+                column + 1,
+                u32::from(character)
+            ));
+        }
+    }
+    None
 }

@@ -123,17 +123,18 @@ impl Workbench<'_, '_> {
                 }
             };
             let mut insertion =
-                code::Insertion { index: *index, point, instructions: Vec::new(), call: None };
+                code::Insertion { index: *index, point, instructions: Default::default(), call: None };
             match code {
                 Code::Text(text) => {
                     let (instructions, needed) = assembler
                         .insertion(&old, &parse(text)?)
                         .map_err(|problems| explain(text, problems))?;
-                    (insertion.instructions, mending) = (instructions, mending.max(needed));
+                    (insertion.instructions, mending) = (instructions.into(), mending.max(needed));
                 }
                 // The host writes a call without scoreboards.
                 Code::Call { hook, arguments } => {
-                    (insertion.call, mending) = (Some(self.call(hook, arguments)?), Mending::Reschedule)
+                    (insertion.call, mending) =
+                        (Some(Box::new(self.call(hook, arguments)?)), Mending::Reschedule)
                 }
             }
             plan.insertions.push(insertion);

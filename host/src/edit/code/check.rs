@@ -2,6 +2,8 @@
 //!
 //! An error is a phrase that follows the instruction's text.
 
+use std::sync::Arc;
+
 use cubin::elf::Relocation;
 use cubin::info::Attribute;
 use cubin::offsets::{self, Meaning};
@@ -52,10 +54,17 @@ pub fn all<'a>(
         }
     }
 
-    let mut insertions = Vec::new();
+    let mut insertions: Vec<Insertion> = Vec::with_capacity(plan.insertions.len());
+    let mut last_checked = None;
     for &Insertion { index, point, ref instructions, ref call } in &plan.insertions {
         debug_assert!(point != InsertionPoint::Entry || index == 0);
-        let mut checked = Vec::new();
+        // No check depends on the place.
+        if last_checked.replace(instructions).is_some_and(|last| Arc::ptr_eq(last, instructions)) {
+            let instructions = Arc::clone(&insertions[insertions.len() - 1].instructions);
+            insertions.push(Insertion { index, point, instructions, call: call.clone() });
+            continue;
+        }
+        let mut checked = Vec::with_capacity(instructions.len());
         for (place, inserted) in instructions.iter().enumerate() {
             let (new, offset) = (isa.decode(inserted.word), offset_of(place));
             let result = checker.insertion(inserted, new, offset, instructions.len());
@@ -65,7 +74,7 @@ pub fn all<'a>(
                 })?,
             );
         }
-        insertions.push(Insertion { index, point, instructions: checked, call: call.clone() });
+        insertions.push(Insertion { index, point, instructions: checked.into(), call: call.clone() });
     }
     Ok(insertions)
 }

@@ -46,6 +46,9 @@ use references::Maps;
 use registers::Ceilings;
 use splice::Moved;
 
+/// The least number of functions whose edits are carried out together.
+const LOT_SIZE: usize = 256;
+
 /// A function after one pass's edits, before the program has it.
 struct Edited {
     words: Vec<u128>,
@@ -80,7 +83,7 @@ struct NewInstruction {
 struct Preparer<'p, 'a> {
     link: Pruned<'p, 'a>,
     ledger: &'p Ledger,
-    ceilings: Ceilings,
+    ceilings: &'p Ceilings,
     hooks: &'p Hooks,
 }
 
@@ -176,7 +179,7 @@ fn new_instructions(
     replaced: &[usize],
     words: &[u128],
 ) -> Vec<NewInstruction> {
-    let mut new = Vec::new();
+    let mut new = Vec::with_capacity(replaced.len() + plan.insertions.len());
     for &index in replaced {
         new.push(NewInstruction {
             instruction: isa.decode(words[index]),
@@ -187,7 +190,7 @@ fn new_instructions(
     }
     for &Insertion { index, point, ref instructions, ref call } in &plan.insertions {
         let callee_registers = call.as_ref().map_or(0, |call| hooks.get(call.hook).registers);
-        for inserted in instructions {
+        for inserted in instructions.iter() {
             new.push(NewInstruction {
                 instruction: isa.decode(inserted.word),
                 index,
@@ -240,10 +243,29 @@ impl Editor<'_, '_> {
         if !arch.has_wide_instructions() {
             return Err(format!("code for {arch} is not made of 128-bit words"));
         }
-        let plans = Vec::from_iter(plans);
-        let preparer =
-            Preparer { link: self.pruned(), ledger: self.ledger, ceilings: Ceilings::default(), hooks };
-        let prepared = self.loaded.workers.map(&plans, 16, |(id, plan)| preparer.prepare(*id, plan));
+        // Taking a few modules at a time lets each lot use the memory of the one before.
+        let mut plans = Vec::from_iter(plans);
+        plans.sort_by_key(|&(id, _)| self.loaded.program.function_symbol(id).module);
+        let (mut lot, mut last_module, ceilings) = (Vec::new(), None, Ceilings::default());
+        for (id, plan) in plans {
+            let module = self.loaded.program.function_symbol(id).module;
+            if last_module.replace(module) != Some(module) && lot.len() >= LOT_SIZE {
+                self.carry_out_lot(std::mem::take(&mut lot), &ceilings, hooks)?;
+            }
+            lot.push((id, plan));
+        }
+        self.carry_out_lot(lot, &ceilings, hooks)
+    }
+
+    /// `plans` are all that there are for their modules.
+    fn carry_out_lot(
+        &mut self,
+        plans: Vec<(FunctionId, Plan)>,
+        ceilings: &Ceilings,
+        hooks: &Hooks,
+    ) -> Applied {
+        let preparer = Preparer { link: self.pruned(), ledger: self.ledger, ceilings, hooks };
+        let prepared = self.loaded.workers.map(&plans, 4, |(id, plan)| preparer.prepare(*id, plan));
 
         let mut maps: BTreeMap<ModuleId, Maps> = BTreeMap::new();
         let mut banks: BTreeMap<SectionId, Vec<u8>> = BTreeMap::new();
@@ -331,32 +353,32 @@ impl Editor<'_, '_> {
 
 /// Refuses what a pass may leave for a later one to correct, once there is no later one.
 pub fn check_final(link: &Pruned<'_, '_>, ledger: &Ledger) -> Result<(), Diagnostic> {
-    for &id in &link.live.functions {
-        let Some(history) = ledger.of(id) else { continue };
-        let name = link.program.function_symbol(id).text();
-        if history.edits != 0
-            && let Ok(isa) = isa(link.options.arch.number)
-        {
-            let code = Code::new(&link.program, id, isa);
-            if let Some(pseudo) =
-                code.instructions.iter().find(|instruction| instruction.class() == Class::Pseudo)
-            {
-                let text = format!("A pass has left the pseudo-instruction '{}' in '{name}'", pseudo.text(0));
-                let cure = "have that pass invalidate the fact 'schedule', or use --pipeline reschedule";
-                return Err(catalogue::PASS_FAULT.with(text).cure(cure));
-            }
-        }
-        if !history.has_doubtful_control {
-            continue;
-        }
-        for (index, word) in sass::words(link.program.code_of(id).contents).enumerate() {
-            if let Some(objection) = Control::of(word).objection() {
-                let offset = offset_of(index);
-                let text = format!(
-                    "A pass has left an instruction that cannot be issued at offset {offset:#x} of '{name}'"
-                );
-                return Err(catalogue::PASS_FAULT.with(text).note(format!("it {objection}")));
-            }
+    let verdicts = link.workers.map(&link.live.functions, 256, |&id| check_function(link, ledger, id).err());
+    verdicts.into_iter().flatten().next().map_or(Ok(()), Err)
+}
+
+fn check_function(link: &Pruned<'_, '_>, ledger: &Ledger, id: FunctionId) -> Result<(), Diagnostic> {
+    let Some(history) = ledger.of(id) else { return Ok(()) };
+    let (name, code) = (link.program.function_symbol(id).text(), link.program.code_of(id).contents);
+    if history.edits != 0
+        && let Ok(isa) = isa(link.options.arch.number)
+        && let Some(pseudo) =
+            sass::words(code).map(|word| isa.decode(word)).find(|one| one.class() == Class::Pseudo)
+    {
+        let text = format!("A pass has left the pseudo-instruction '{}' in '{name}'", pseudo.text(0));
+        let cure = "have that pass invalidate the fact 'schedule', or use --pipeline reschedule";
+        return Err(catalogue::PASS_FAULT.with(text).cure(cure));
+    }
+    if !history.has_doubtful_control {
+        return Ok(());
+    }
+    for (index, word) in sass::words(code).enumerate() {
+        if let Some(objection) = Control::of(word).objection() {
+            let offset = offset_of(index);
+            let text = format!(
+                "A pass has left an instruction that cannot be issued at offset {offset:#x} of '{name}'"
+            );
+            return Err(catalogue::PASS_FAULT.with(text).note(format!("it {objection}")));
         }
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! What one pass wants to change in one function.
 
+use std::sync::Arc;
+
 use cubin::elf::Relocation;
 use cubin::reloc::{CONTROL_BITS, RelocationType};
 
@@ -18,6 +20,7 @@ pub enum InsertionPoint {
     After,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 pub struct Inserted {
     pub word: u128,
     /// The old instruction that it is to branch to.
@@ -25,7 +28,7 @@ pub struct Inserted {
     pub relocation: Option<InsertedRelocation>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum InsertedRelocation {
     Symbol(Relocation<SymbolId>),
     /// Half of the address to which the next inserted call returns.
@@ -38,12 +41,14 @@ impl Inserted {
     }
 }
 
+#[derive(Clone)]
 pub struct Insertion {
     pub index: usize,
     pub point: InsertionPoint,
-    pub instructions: Vec<Inserted>,
+    /// Passes often put the same code at every site, and it is then stored and checked once.
+    pub instructions: Arc<[Inserted]>,
     /// If it is a call, the host writes the instructions.
-    pub call: Option<Call>,
+    pub call: Option<Box<Call>>,
 }
 
 pub struct Replacement {
@@ -59,6 +64,8 @@ pub struct ControlBits(u32);
 pub enum Change {
     Replace(Replacement),
     Insert(Insertion),
+    /// Several that were asked for in a row.
+    InsertAll(Vec<Insertion>),
     Remove(usize),
     /// One for each instruction.
     SetControls(Vec<ControlBits>),
@@ -106,13 +113,27 @@ impl Change {
         match self {
             Self::Replace(_) => "replace_word",
             Self::Insert(Insertion { call: Some(_), .. }) => "insert_call",
-            Self::Insert(_) => "insert",
+            Self::Insert(_) | Self::InsertAll(_) => "insert",
             Self::Remove(_) => "remove",
             Self::SetControls(_) => "set_controls",
             Self::ReserveStack(_) => "reserve_stack",
             Self::Reorder(_) => "reorder",
             Self::Whole(_) => "assemble",
         }
+    }
+
+    /// Takes in the next change to the same function if both insert plain code, and otherwise gives it back.
+    pub fn absorb(&mut self, next: Self) -> Option<Self> {
+        let Self::Insert(mut insertion @ Insertion { call: None, .. }) = next else { return Some(next) };
+        if let Self::Insert(first @ Insertion { call: None, .. }) = self {
+            *self = Self::InsertAll(vec![first.clone()]);
+        }
+        let Self::InsertAll(all) = self else { return Some(Self::Insert(insertion)) };
+        if let Some(last) = all.last().filter(|last| last.instructions == insertion.instructions) {
+            insertion.instructions = Arc::clone(&last.instructions);
+        }
+        all.push(insertion);
+        None
     }
 }
 
@@ -121,6 +142,8 @@ impl Plan {
         match change {
             Change::Replace(replacement) => self.replacements.push(replacement),
             Change::Insert(insertion) => self.insertions.push(insertion),
+            Change::InsertAll(all) if self.insertions.is_empty() => self.insertions = all,
+            Change::InsertAll(all) => self.insertions.extend(all),
             Change::Remove(index) => self.removed.push(index),
             Change::SetControls(controls) => self.controls = Some(controls),
             Change::ReserveStack(size) => self.stack_sizes.push(size),
@@ -143,10 +166,10 @@ impl Plan {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.insertions.iter().filter_map(|insertion| insertion.call.as_ref())
+        self.insertions.iter().filter_map(|insertion| insertion.call.as_deref())
     }
 
     pub fn inserted(&self) -> impl Iterator<Item = &Inserted> {
-        self.insertions.iter().flat_map(|insertion| &insertion.instructions)
+        self.insertions.iter().flat_map(|insertion| &*insertion.instructions)
     }
 }

@@ -175,7 +175,8 @@ pub fn needed(old: &Code<'_, '_>, new: &[NewInstruction], ceiling: u32) -> Appli
             }
         }
     }
-    let needed = new.iter().map(|new| needed_by(new.instruction)).max().unwrap_or(0);
+    let runs = new.chunk_by(|one, next| one.instruction.word == next.instruction.word);
+    let needed = runs.map(|run| needed_by(run[0].instruction)).max().unwrap_or(0);
     if is_fixed || needed <= function.registers {
         return Ok(function.registers);
     }

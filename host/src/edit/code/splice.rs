@@ -123,9 +123,9 @@ impl<'p> Stream<'p> {
 
     fn insert(&mut self, instruction: &'p Inserted) {
         // The reuse cache would not see a register change.
-        let (_, writes) = self.isa.decode(instruction.word).registers();
-        if writes.highest(File::General).is_some()
-            && let Some(previous) = self.words.last_mut()
+        if let Some(previous) = self.words.last_mut()
+            && *previous & Control::REUSE != 0
+            && self.isa.decode(instruction.word).registers().1.highest(File::General).is_some()
         {
             *previous &= !Control::REUSE;
         }
@@ -335,14 +335,15 @@ impl Code<'_, '_> {
         let mut insert_at = |stream: &mut Stream<'p>, index: usize, point: InsertionPoint| {
             while let Some(insertion) = insertions.next_if(|next| (next.index, next.point) == (index, point))
             {
-                for new in &insertion.instructions {
+                for new in insertion.instructions.iter() {
                     stream.insert(new);
                 }
             }
         };
 
-        let mut stream =
-            Stream { isa, nop, words: Vec::with_capacity(count), inserted: Vec::new(), owed_waits: 0 };
+        let added = plan.inserted().count();
+        let words = Vec::with_capacity(count + added + PADDED_COUNT);
+        let mut stream = Stream { isa, nop, words, inserted: Vec::with_capacity(added), owed_waits: 0 };
         let mut map = Map {
             labels: Vec::with_capacity(count + 1),
             places: Vec::with_capacity(count),

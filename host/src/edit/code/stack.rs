@@ -9,9 +9,10 @@
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use sass::form::{Kind, Number};
-use sass::{Instruction, Isa};
+use sass::{Class, Instruction, Isa};
 
 use super::{Edited, Plan};
 use crate::edit::Applied;
@@ -38,6 +39,9 @@ pub fn reserve(mut reserved: u32, sizes: &[u32]) -> Applied<u32> {
 
 /// The field that names a slot, and the number in it.
 fn slot_of(instruction: Instruction<'static>) -> Option<(&'static Number, u32)> {
+    if instruction.class() != Class::Pseudo {
+        return None;
+    }
     let field = instruction
         .number(Kind::Integer)
         .filter(|_| ["SPILL", "RESTORE"].contains(&instruction.mnemonic()))?;
@@ -65,7 +69,11 @@ pub fn assign_slots(
         }
     }
     for insertion in &mut plan.insertions {
-        new_words.extend(insertion.instructions.iter_mut().map(|inserted| &mut inserted.word));
+        if insertion.instructions.iter().any(|inserted| slot_of(isa.decode(inserted.word)).is_some()) {
+            new_words.extend(
+                Arc::make_mut(&mut insertion.instructions).iter_mut().map(|inserted| &mut inserted.word),
+            );
+        }
     }
     new_words
         .retain(|word| slot_of(isa.decode(**word)).is_some_and(|(_, number)| !taken_over.contains(&number)));

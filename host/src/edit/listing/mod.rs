@@ -319,7 +319,7 @@ impl Comparison<'_, '_, '_> {
                 // The arrangement has its real target.
                 let target = assembled.target.map(|_| 0);
                 let instructions =
-                    vec![Inserted { word: assembled.word, target, relocation: assembled.relocation }];
+                    [Inserted { word: assembled.word, target, relocation: assembled.relocation }].into();
                 let (index, point) = (last.min(next_index), InsertionPoint::Before);
                 plan.insertions.push(Insertion { index, point, instructions, call: None });
                 continue;

@@ -121,23 +121,13 @@ fn without_comments(mut rest: &str, number: usize, open: &mut Option<usize>) -> 
     code
 }
 
-/// Text from a web page or a word processor has characters that only look like the right ones.
 fn check_characters(code: &str, number: usize) -> Result<(), Problem> {
     let is_odd = |character: char| character != ' ' && !character.is_ascii_graphic();
     let Some((column, character)) = code.chars().enumerate().find(|&(_, character)| is_odd(character)) else {
         return Ok(());
     };
-    let (name, cure) = match character {
-        '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "type a plain space"),
-        '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{ad}' => {
-            ("an invisible character", "delete it")
-        }
-        '\u{2010}'..='\u{2015}' | '\u{2212}' => ("a typographic dash", "type a plain -"),
-        '\u{2018}'..='\u{201f}' => ("a typographic quotation mark", "type a plain one"),
-        _ if character.is_whitespace() => ("an unusual space", "type a plain space"),
-        _ if character.is_control() => ("a control character", "delete it"),
-        _ => ("a character outside ASCII", "only comments may have those"),
-    };
+    let other = ("a character outside ASCII", "only comments may have those");
+    let (name, cure) = crate::base::text::look_alike(character).unwrap_or(other);
     Err(Problem::new(number, format!("this is {name} (U+{:04X})", u32::from(character)))
         .at(column)
         .note(cure))

@@ -40,7 +40,8 @@ pub fn find(link: &Resolved<'_, '_>, wanted: &str) -> Vec<SymbolId> {
             [text(name).into(), demangled(name), readable(name), qualified(name), without_arguments(name)];
         all.map(|spelling| unspaced(&spelling))
     };
-    let ways: [&dyn Fn(&[u8]) -> bool; 4] = [
+    type Way<'w> = &'w dyn Fn(&[u8]) -> bool;
+    let ways: [Way<'_>; 4] = [
         &|name| has_identifier(name) && spellings(name).contains(&wanted),
         &|name| has_identifier(name) && spellings(name).iter().any(|spelling| spelling.ends_with(&in_scope)),
         &|name| {

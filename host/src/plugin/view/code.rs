@@ -15,7 +15,8 @@ use crate::link::Stage;
 use crate::link::explain::is_in_toolkit;
 use crate::model::{self, Code};
 use crate::plugin::cache::{Analyses, Cache};
-use crate::plugin::{decoded, timed};
+use crate::plugin::decoded;
+use crate::plugin::timed::{self, Timed};
 
 impl<'v, 'a> View<'v, 'a> {
     pub fn isa(&self) -> Answer<&'static sass::Isa> {
@@ -114,12 +115,26 @@ impl<'v, 'a> View<'v, 'a> {
         Model::of(number).ok_or_else(|| format!("asked about timing, but warpld has no model of sm_{number}"))
     }
 
-    pub(in crate::plugin) fn timed(&self, function: u32) -> Answer<&'v timed::Timed> {
+    pub(in crate::plugin) fn timed(&self, function: u32) -> Answer<&'v Timed> {
+        self.timed_in(function, &self.analyses(function)?.timed)
+    }
+
+    /// The rows of all functions take much memory, so new ones go to `own` if no later pass is going to ask for them.
+    pub(in crate::plugin) fn timed_or_lent<'o>(
+        &'o self,
+        function: u32,
+        own: &'o OnceLock<Timed>,
+    ) -> Answer<&'o Timed> {
+        let cached = &self.analyses(function)?.timed;
+        let is_for_one_call = self.cache().serves_last_pass && cached.get().is_none();
+        self.timed_in(function, if is_for_one_call { own } else { cached })
+    }
+
+    fn timed_in<'o>(&self, function: u32, place: &'o OnceLock<Timed>) -> Answer<&'o Timed> {
         let (analyses, id) = (self.analyses(function)?, self.function_id(function)?);
         let (isa, model) = (self.isa()?, self.model()?);
         let words = sass::words(self.loaded.program.code_of(id).contents);
-        let describe = || timed::describe(model, isa, words, analyses.outdated.as_ref());
-        Ok(analyses.timed.get_or_init(describe))
+        Ok(place.get_or_init(|| timed::describe(model, isa, words, analyses.outdated.as_ref())))
     }
 
     fn model_tables(&self) -> Answer<&'static timed::Tables> {

@@ -20,7 +20,7 @@ use crate::model::{FunctionId, ModuleId, NameId, SymbolId};
 use crate::output::Outputs;
 
 /// An error says what the pass did wrong, as a phrase that follows its name.
-type Answer<T> = Result<T, String>;
+pub type Answer<T> = Result<T, String>;
 
 pub struct View<'v, 'a> {
     stage: Stage,

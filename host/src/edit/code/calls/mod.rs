@@ -283,7 +283,7 @@ pub fn write_out<'a>(
                 .map(|setter| code.instructions[setter].word),
         };
         let written = site.write(&call.arguments, &registers, &mut words).map_err(refuse)?;
-        (*instructions, most_saved) = (written.instructions, most_saved.max(written.stack));
+        (*instructions, most_saved) = (written.instructions.into(), most_saved.max(written.stack));
     }
     *reserved_stack = stack::reserve(*reserved_stack, &[most_saved])?;
     Ok(())
