@@ -50,7 +50,7 @@ fn programs_that_are_rewritten_run_as_before_and_tools_work_in_them() {
         "sm_80",
         "-lineinfo",
         &["virtual-calls"],
-        &["nop", "rescheduled", "clobber", "modules"],
+        &["nop", "rescheduled", "clobber", "modules", "bugs"],
     );
 }
 

@@ -6,7 +6,7 @@ use cubin::info::Attribute;
 use roaring::RoaringBitmap;
 
 use super::shared::{Placed, Variable};
-use super::{Area, Layout, Placement, banks, checks, place_commons, variables};
+use super::{Layout, Placement, banks, checks, place_commons, variables};
 use crate::base::diagnostics::catalogue;
 use crate::input::Finished;
 use crate::link::Pruned;
@@ -106,7 +106,7 @@ pub fn shared_variables(link: &Pruned<'_, '_>) -> Vec<Placed> {
     all
 }
 
-/// Where the global and constant variables are.
+/// Where the global and constant variables are, unless a pass decides otherwise.
 pub(super) fn placements(link: &Pruned<'_, '_>, finished: &Finished) -> Vec<Placement> {
     let (program, layout, mut all) = (&link.program, place(link, finished), Vec::new());
     for &id in &link.resolution.definitions {
@@ -122,8 +122,5 @@ pub(super) fn placements(link: &Pruned<'_, '_>, finished: &Finished) -> Vec<Plac
             all.push(Placement { symbol: id, area, size: symbol.size, align, offset });
         }
     }
-    all.sort_by_key(|placement| {
-        (Area::OF_PROGRAM.iter().position(|&area| area == placement.area), placement.offset)
-    });
     all
 }

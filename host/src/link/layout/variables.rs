@@ -41,26 +41,14 @@ pub(super) fn alignment(program: &Program<'_>, id: SymbolId) -> u64 {
 
 /// Where the global and constant variables that stay are going to be.
 pub(super) fn placements(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Placement> {
-    if let Some(finished) = &link.finished {
-        return super::finished::placements(link, finished);
-    }
-    let program = &link.program;
-    let mut built_in = Layout::empty(program);
-    place_data(link, &mut built_in);
-    place_commons(link, &mut built_in);
-
+    let built_in = match &link.finished {
+        Some(finished) => super::finished::placements(link, finished),
+        None => built_in_placements(link),
+    };
     let mut all = Vec::new();
     for area in Area::OF_PROGRAM {
-        let mut placements = Vec::new();
-        for &symbol in &link.resolution.definitions {
-            if program.symbols[symbol].kind == SymbolKind::Variable
-                && area_of(program, symbol) == Some(area)
-                && let Some(offset) = built_in.offset(program, symbol, Image::Sass)
-            {
-                let (size, align) = (program.symbols[symbol].size, alignment(program, symbol));
-                placements.push(Placement { symbol, area, size, align, offset });
-            }
-        }
+        let mut placements: Vec<_> =
+            built_in.iter().copied().filter(|placement| placement.area == area).collect();
         placements.sort_by_key(|placement| placement.offset);
 
         let count = placements.len();
@@ -72,6 +60,23 @@ pub(super) fn placements(link: &Pruned<'_, '_>, decision: &Decision) -> Vec<Plac
         all.extend(placements);
     }
     all
+}
+
+fn built_in_placements(link: &Pruned<'_, '_>) -> Vec<Placement> {
+    let (program, mut placements) = (&link.program, Vec::new());
+    let mut layout = Layout::empty(program);
+    place_data(link, &mut layout);
+    place_commons(link, &mut layout);
+    for &symbol in &link.resolution.definitions {
+        if program.symbols[symbol].kind == SymbolKind::Variable
+            && let Some(area) = area_of(program, symbol)
+            && let Some(offset) = layout.offset(program, symbol, Image::Sass)
+        {
+            let (size, align) = (program.symbols[symbol].size, alignment(program, symbol));
+            placements.push(Placement { symbol, area, size, align, offset });
+        }
+    }
+    placements
 }
 
 /// Gives variables the offsets that passes have chosen. Any other that is in their way goes to the end.

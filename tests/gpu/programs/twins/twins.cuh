@@ -1,4 +1,6 @@
 // Functions that have the same code, and variables that nothing uses.
+#pragma once
+
 template <class T> __device__ __noinline__ T twice(T x) { return x + x; }
 template <class T> __device__ __noinline__ T four_times(T x) { return twice(twice(x)); }
 template <int Tag> __device__ __noinline__ int depth(int n) { return n < 2 ? n : depth<Tag>(n - 1) + depth<Tag>(n - 2); }
