@@ -27,6 +27,13 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 /// Starts quickly, and ends the process with a message when memory runs out.
 pub struct Allocator<A>(pub A);
 
+/// Asks for the pages that any link uses in one call, which is quicker than a fault for each.
+pub fn prepare() {
+    const ALWAYS_USED: usize = 320 << 10;
+    // SAFETY: it changes no contents. A kernel that does not know the advice refuses it, which does no harm.
+    unsafe { libc::madvise(FIRST.0.get().cast(), ALWAYS_USED, libc::MADV_POPULATE_WRITE) };
+}
+
 fn or_exit(memory: *mut u8) -> *mut u8 {
     if memory.is_null() { last_words::out_of_memory() } else { memory }
 }

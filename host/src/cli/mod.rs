@@ -87,6 +87,7 @@ const SUBCOMMANDS: &[Subcommand] = subcommands! {
 ///
 /// The status is nvlink's: 0 on success, 255 after errors, and 1 after a fatal error.
 pub fn main() -> ExitCode {
+    crate::base::allocator::prepare();
     crate::base::workers::join_jobserver();
     let mut words = std::env::args_os().peekable();
     let program = PathBuf::from(words.next().unwrap_or_default());
