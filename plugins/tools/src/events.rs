@@ -157,6 +157,8 @@ pub fn original_blocks(function: Function<'_>) -> Vec<Vec<u32>> {
 pub fn find(link: &Link<'_>, function: Function<'_>, mnemonics: &[WildMatch]) -> Vec<Occurrence> {
     let (code, listed) = (function.instructions(), listed_as_cooperative(function));
     let (mut found, to_libraries) = (Vec::new(), references_to_libraries(function));
+    let relocated: HashSet<_> = function.references().map(|(index, _)| index).collect();
+    let is_fixed = function.symbol().is_fixed();
     let at_entry =
         |event| Occurrence { event, index: 0, place: Place::Entry, arguments: vec![ALWAYS], instructions: 0 };
     if function.is_kernel() {
@@ -193,8 +195,12 @@ pub fn find(link: &Link<'_>, function: Function<'_>, mnemonics: &[WildMatch]) ->
             if let Some(arguments) = barrier(link, instruction, listed.contains(&index)) {
                 add(Event::Barrier, &arguments);
             }
-            if instruction.flow() == Flow::Call && to_libraries.contains(&index) && is_users(function, index)
-            {
+            // A whole program calls the driver's functions through a table, with no relocation at the call.
+            let may_call_library = || {
+                to_libraries.contains(&index)
+                    || is_fixed && has(instruction, "ABS") && !relocated.contains(&index)
+            };
+            if instruction.flow() == Flow::Call && may_call_library() && is_users(function, index) {
                 add(Event::LibraryCall, &[]);
             }
             // A relative return is that of a subroutine within the function.

@@ -19,6 +19,9 @@ struct Unused {
     __device__ virtual int get() { return counter<9>; }
 };
 
+// Without -rdc the files are compiled as one, and these would be definitions.
+#ifdef __CUDACC_RDC__
 extern __device__ Unary table[2];
 extern __constant__ int steps[4];
+#endif
 __device__ int elsewhere(int x);
