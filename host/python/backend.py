@@ -31,6 +31,6 @@ def build_wheel(
     _SCRIPTS.mkdir(parents=True, exist_ok=True)
     try:
         shutil.copy(_build_command(), _SCRIPTS)
-        return maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
     finally:
         shutil.rmtree(_SCRIPTS.parent)

@@ -3,7 +3,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 import warpld
 
 ROOT = Path(__file__).parents[2]

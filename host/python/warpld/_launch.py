@@ -103,7 +103,9 @@ class Launch:
 
     def run(self, kernel: str, grid: Shape, block: Shape, arguments: Sequence[Argument], shared: int) -> Run:
         parameters = self._parameters(kernel, arguments)
-        run = Run(*self._device.launch(kernel, _dimensions(grid, "grid"), _dimensions(block, "block"), shared, parameters))
+        run = Run(
+            *self._device.launch(kernel, _dimensions(grid, "grid"), _dimensions(block, "block"), shared, parameters)
+        )
         results = [(array, self._device.read(address, array.nbytes)) for array, address in self._copies]
         changed = [(array, result) for array, result in results if result != array.tobytes()]
         if not all(array.flags.writeable for array, _ in changed):

@@ -107,7 +107,8 @@ def link(
     """Links relocatable device code for `arch`, such as "sm_90", and returns the cubin.
 
     An input is a path, the bytes of a file, the text of PTX, or a pair of a name for messages and such contents.
-    `arguments` are further options of the `warpld` command. An error raises `Error`, and a warning is a `WarpldWarning`.
+    `arguments` are further options of the `warpld` command. An error raises `Error`, and a warning is a
+    `WarpldWarning`.
     """
     words, rows = pipeline_arguments(passes, pipeline, arguments)
     return _native.link([f"--arch={arch}", *words], read_inputs(inputs, "input"), rows)

@@ -1,4 +1,4 @@
-"""Compiles a Triton kernel for the architecture in the first argument, such as 90, and writes its cubin to the second."""
+"""Compiles a Triton kernel for the architecture in the first argument, such as 90, to the file in the second."""
 
 import sys
 from pathlib import Path
