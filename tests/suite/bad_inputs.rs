@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use cubin::reloc::RelocationType;
 use warpld_tests::fuzz::{Corpus, Fuzzer, Runner, Target};
 
-use crate::sandbox::{Sandbox, WARPLD, section};
+use crate::sandbox::{SAMPLE, Sandbox, WARPLD, section};
 
 #[test]
 fn unreadable_files_are_all_named() {
@@ -135,4 +135,19 @@ fn a_variable_cannot_claim_to_be_in_reserved_shared_memory() {
     image[flags_of_last] = cubin::elf::Space::RESERVED_SHARED.0;
     sandbox.write("odd.cubin", image);
     sandbox.refuse("-arch sm_90 odd.cubin", 1, &["'counter' does not fit the section that defines it"]);
+}
+
+#[test]
+fn passes_on_code_for_an_unknown_architecture_fail_with_a_message() {
+    const ARCHITECTURE_BYTE: usize = 0x31;
+    let sandbox = Sandbox::new();
+    sandbox.link(SAMPLE);
+    let mut image = sandbox.read("out.cubin");
+    image[ARCHITECTURE_BYTE] = 130;
+    sandbox.write("later.cubin", image);
+    for pass in ["conservative", "scoreboard", "complete", "dce", "copy-prop", "swap", "verify"] {
+        let run = sandbox.warpld(&format!("rewrite later.cubin -o new.cubin --pass {pass}"));
+        let is_explained = run.stderr.contains("sm_130") && !run.stderr.contains("panicked");
+        assert!(run.status == Some(1) && is_explained, "{pass}: {run:?}");
+    }
 }

@@ -28,7 +28,10 @@ impl<'a> Body<'a> {
         for timing in &model.instructions {
             named |= Control::bit(timing.named_scoreboard) | Control::bit(timing.limited_scoreboard);
         }
-        Self { model, blocks: link.blocks(function), controls: link.controls(function), named }
+        // Without a model of the architecture there are no timings, and the host fails the link once the pass returns.
+        let mut controls = link.controls(function);
+        controls.truncate(model.instructions.len());
+        Self { model, blocks: link.blocks(function), controls, named }
     }
 
     /// For a pass that declares the knob `FORCE_TCGEN05`.

@@ -2,6 +2,8 @@
 
 #![no_main]
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
@@ -23,6 +25,9 @@ static FUZZER: LazyLock<Fuzzer<'_>> = LazyLock::new(|| {
     Fuzzer::new(&CORPUS, target, Runner::ThisProcess)
 });
 
+/// warpld has its own handlers for signals, so libFuzzer does not always get to save a finding.
+static LAST_INPUT: LazyLock<File> = LazyLock::new(|| File::create("last-input").unwrap());
+
 fn write_seeds(folder: &Path) {
     for seed in 0..SEEDS {
         fs::write(folder.join(format!("seed-{seed}")), FUZZER.sound_input(&mut Rng::with_seed(seed)))
@@ -31,6 +36,8 @@ fn write_seeds(folder: &Path) {
 }
 
 fuzz_target!(init: write_seeds("corpus".as_ref()), |input: &[u8]| {
+    LAST_INPUT.write_all_at(input, 0).unwrap();
+    LAST_INPUT.set_len(input.len() as u64).unwrap();
     if let Err(fault) = FUZZER.check(input) {
         panic!("{fault}");
     }

@@ -135,6 +135,19 @@ fn a_symbol_outside_its_section_is_carried_along() {
 }
 
 #[test]
+fn the_first_section_header_stands_for_no_section() {
+    let sandbox = with_fatbins();
+    sandbox.run("gcc -c holder.c");
+    let mut object = sandbox.read("holder.o");
+    let table = u64::from_le_bytes(object[0x28..0x30].try_into().unwrap()) as usize;
+    // Its type, flags and offset now describe data far beyond the file.
+    (object[table + 4], object[table + 8], object[table + 28]) = (1, 2, 2);
+    sandbox.write("holder.o", object);
+    sandbox.rewrite_file(&format!("holder.o -o out.o {NOP}"));
+    assert!(sandbox.read("out.o") != sandbox.read("holder.o"));
+}
+
+#[test]
 fn damaged_and_unusual_files_are_refused_with_the_cause() {
     let sandbox = with_fatbins();
     sandbox.run("gcc holder.c main.c -o program");

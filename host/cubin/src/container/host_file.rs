@@ -159,7 +159,7 @@ impl<'a> HostFile<'a> {
 
     pub fn plain_data(&self) -> Vec<Range<u64>> {
         let mut ranges = Vec::new();
-        for (index, section) in self.sections.iter().enumerate() {
+        for (index, section) in self.sections.iter().enumerate().skip(1) {
             let is_data = section.sh_type(LE) == raw::SHT_PROGBITS
                 && section.sh_flags(LE).0 & (elf::flags::ALLOC | elf::flags::EXECUTE) == elf::flags::ALLOC;
             let is_known = self.fatbin_sections.iter().any(|known| known.index == index)
