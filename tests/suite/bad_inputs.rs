@@ -95,7 +95,7 @@ fn a_fatbin_that_lies_about_its_size_is_refused() {
 #[test]
 fn a_round_of_each_fuzzer_finds_nothing() {
     let sandbox = Sandbox::new();
-    let corpus = Corpus::open(sandbox.folder(), &["data"], WARPLD.as_ref());
+    let corpus = Corpus::open(sandbox.folder(), &["calls"], WARPLD.as_ref());
     for &target in Target::value_variants() {
         let fuzzer = Fuzzer::new(&corpus, target, Runner::Program(WARPLD.as_ref()));
         let round =

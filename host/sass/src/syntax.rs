@@ -68,10 +68,15 @@ pub fn canonical(text: &str) -> String {
             _ => {}
         }
         depth += i32::from(character == '[') - i32::from(character == ']');
-        let is_radix = matches!(character, 'x' | 'X') && canonical.ends_with('0');
+        let is_radix = matches!(character, 'x' | 'X') && ends_with_lone_zero(&canonical);
         canonical.push(if is_radix { 'x' } else { character.to_ascii_uppercase() });
     }
     canonical
+}
+
+/// Whether the text ends in a zero that starts a number, and not in one within a name.
+fn ends_with_lone_zero(text: &str) -> bool {
+    text.strip_suffix('0').is_some_and(|before| !before.ends_with(|last: char| last.is_ascii_alphanumeric()))
 }
 
 /// Splits a prefix or suffix into signs and modifiers, such as `|` and `.reuse`.

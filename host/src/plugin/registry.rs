@@ -41,6 +41,18 @@ const BUILT_IN: &[abi::Pass<'static>] = &[
     export::describe::<warpld_tools::Memcheck>(),
 ];
 
+/// These were not built in at the first release. A plugin from then may have given its own pass such a name.
+const NEWER: &[abi::Pass<'static>] = &[
+    export::describe::<warpld_mercury::Complete>(),
+    export::describe::<warpld_small::GcData>(),
+    export::describe::<warpld_small::Icf>(),
+    export::describe::<warpld_small::StripDeadDebug>(),
+    export::describe::<warpld_tools::Instrument>(),
+    export::describe::<warpld_tools::Coverage>(),
+    export::describe::<warpld_tools::Racecheck>(),
+    export::describe::<warpld_tools::Memcheck>(),
+];
+
 pub struct Registry {
     pub passes: Vec<Pass>,
     files: Vec<PathBuf>,
@@ -51,6 +63,11 @@ impl Registry {
         // SAFETY: the SDK made this description, for this very host.
         let passes = unsafe { read_passes(export::enter(get_interface, BUILT_IN), None) };
         Self { passes: passes.expect("the built-in passes describe themselves rightly"), files: Vec::new() }
+    }
+
+    /// Whether the built-in pass of this name leaves the name to a plugin's pass without being asked.
+    pub fn gives_way(name: &str) -> bool {
+        NEWER.iter().any(|pass| pass.name.get() == name.as_bytes())
     }
 
     pub fn find(&self, name: &str) -> Option<&Pass> {

@@ -59,7 +59,9 @@ impl Mode {
             Self::SharedPack => "--pass shared-pack",
             Self::Small => "--pipeline small",
             Self::Converter => "--pipeline reschedule --pass dce,copy-prop,swap",
-            Self::Shuffled => "--load-plugin ./libshuffle.so --pass shuffle,shuffle,shuffle",
+            Self::Shuffled => {
+                "--load-plugin ./libshuffle.so --pass shuffle,shuffle,shuffle,shuffle,shuffle,shuffle"
+            }
             Self::Completed => "--load-plugin ./libshuffle.so --pass shuffle,complete",
             Self::Hooked | Self::HookedDebug | Self::WholeHooked => {
                 "--pass instrument --pass-option instrument.runtime=clobber.ptx \

@@ -158,7 +158,14 @@ fn damaged_and_unusual_files_are_refused_with_the_cause() {
     sandbox.run("objcopy --only-keep-debug program program.debug");
     let program = sandbox.read("program");
     sandbox.write("cut", &program[..program.len() / 2]);
+    // An object's second section becomes empty, and starts far beyond the file.
+    let mut object = sandbox.read("holder.o");
+    let second = u64::from_le_bytes(object[0x28..0x30].try_into().unwrap()) as usize + 64;
+    object[second + 28] = 1;
+    object[second + 32..second + 40].fill(0);
+    sandbox.write("far.o", object);
     for (line, cause) in [
+        ("far.o", "a section starts beyond its end"),
         ("cut", "it is truncated or damaged"),
         ("full.so", "no room for one more segment"),
         ("thin.a", "it is a thin archive"),

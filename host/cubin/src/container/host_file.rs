@@ -64,6 +64,10 @@ impl<'a> HostFile<'a> {
         let mut file = Self { data, base: range.start, header, sections, fatbin_sections: Vec::new() };
         for (index, section) in sections.iter().enumerate().skip(1) {
             let (name, contents) = (file.name(section)?, section.data(LE, data).map_err(damaged)?);
+            // Reading an empty section does not check where it is.
+            if section.sh_type(LE) == raw::SHT_PROGBITS && section.sh_offset(LE) > data.len() as u64 {
+                malformed!("it is truncated or damaged (a section starts beyond its end)");
+            }
             if name.starts_with(BYTECODE_SYMBOLS)
                 && memchr::memmem::find(contents, b"__cudaRegister").is_some()
             {

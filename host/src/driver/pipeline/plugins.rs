@@ -8,10 +8,6 @@ use crate::driver::workbench::Script;
 use crate::link::Phase;
 use crate::plugin::{Pass, Registry};
 
-/// These were not built in at the first release. A plugin from then may have given its own pass such a name, and keeps it.
-const NEWER_PASSES: [&str; 8] =
-    ["complete", "gc-data", "icf", "strip-dead-debug", "instrument", "coverage", "racecheck", "memcheck"];
-
 /// Why a plugin's pass cannot be taken.
 enum Objection {
     /// It has the name of something built in, and the pipeline has not said that it may replace that.
@@ -77,7 +73,7 @@ fn make_room(registry: &mut Registry, pass: &mut Pass, may_replace: bool) -> Res
         if registry.passes[at].file.is_some() {
             return Err(Objection::Other(format!("it clashes with the {}", registry.passes[at].describe())));
         }
-        if !may_replace && NEWER_PASSES.contains(&pass.name.as_str()) {
+        if !may_replace && Registry::gives_way(&pass.name) {
             registry.passes.remove(at);
             return Ok(false);
         }
